@@ -1,0 +1,74 @@
+# `make` builds build/pybpfprof. scripts/tasks.mk has demo, test, lint and bench.
+
+BUILD ?= build
+ARCH ?= $(shell uname -m)
+CLANG ?= clang
+BPFTOOL ?= $(shell PATH="$$PATH:/usr/sbin" command -v bpftool || echo bpftool)
+CFLAGS ?= -O2 -g
+
+WARNINGS := -Wall -Wextra -Werror -Wshadow -Wstrict-prototypes -Wformat=2 -Wvla
+INCLUDES := -Iuser -I. -isystem $(BUILD)/generated
+C_DIALECT := -std=gnu11 -D_GNU_SOURCE
+COMPILE = $(CC) $(C_DIALECT) $(WARNINGS) $(INCLUDES) $(CPPFLAGS) $(CFLAGS) -MD -MP
+SANITIZE := -O1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+LDLIBS := -lbpf -lelf -lz -lm
+
+# Version 3 of the instruction set has the 32-bit jumps that Linux 6.1's verifier needs to follow
+# our bounds checks.
+BPF_CFLAGS := -target bpf -mcpu=v3 -O2 -g -std=gnu11 -ffreestanding -Wall -Werror \
+	-DTARGET_$(ARCH) -Iuser -I.
+
+SOURCES := $(filter-out user/main.c,$(wildcard user/*/*.c user/os/linux/*.c))
+BPF_SOURCES := $(wildcard bpf/*.bpf.c)
+SKELETON := $(if $(BPF_SOURCES),$(BUILD)/generated/sampler.skel.h)
+UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(wildcard tests/unit/test_*.c))
+
+.PHONY: all clean unit-tests
+.DELETE_ON_ERROR:
+.SECONDARY:
+
+all: $(BUILD)/pybpfprof
+
+$(BUILD)/pybpfprof: $(BUILD)/obj/user/main.o $(BUILD)/obj/all.a
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LDLIBS)
+
+$(BUILD)/obj/all.a: $(SOURCES:%.c=$(BUILD)/obj/%.o)
+$(BUILD)/sanitized/all.a: $(SOURCES:%.c=$(BUILD)/sanitized/%.o)
+$(BUILD)/obj/all.a $(BUILD)/sanitized/all.a:
+	@rm -f $@
+	$(AR) qcs $@ $^
+
+$(BUILD)/obj/%.o: %.c | $(SKELETON)
+	@mkdir -p $(@D)
+	$(COMPILE) -c -o $@ $<
+
+$(BUILD)/sanitized/%.o: %.c | $(SKELETON)
+	@mkdir -p $(@D)
+	$(COMPILE) $(SANITIZE) -c -o $@ $<
+
+# stb_ds's hash functions shift bytes into the sign bit of an int.
+$(BUILD)/sanitized/user/base/containers.o: SANITIZE += -fno-sanitize=shift
+
+$(BUILD)/bpf/%.bpf.o: bpf/%.bpf.c
+	@mkdir -p $(@D)
+	$(CLANG) $(BPF_CFLAGS) -MD -MP -c -o $@ $<
+
+$(BUILD)/bpf/sampler.o: $(BPF_SOURCES:%.c=$(BUILD)/%.o)
+	$(BPFTOOL) gen object $@ $^
+
+$(BUILD)/generated/sampler.skel.h: $(BUILD)/bpf/sampler.o
+	@mkdir -p $(@D)
+	$(BPFTOOL) gen skeleton $< name sampler > $@
+
+$(BUILD)/unit/%: $(BUILD)/sanitized/tests/unit/%.o $(BUILD)/sanitized/all.a
+	@mkdir -p $(@D)
+	$(CC) $(SANITIZE) -o $@ $^ -lcmocka $(LDLIBS)
+
+unit-tests: $(UNIT_TESTS)
+	@set -e; for test in $^; do $$test; done
+
+clean:
+	rm -rf $(BUILD)
+
+-include scripts/tasks.mk
+-include $(shell find $(BUILD) -name '*.d' 2>/dev/null)

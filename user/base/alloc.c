@@ -1,0 +1,44 @@
+#include "base/alloc.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static void *checked(void *block)
+{
+    if (!block) {
+        fputs("pybpfprof: out of memory\n", stderr);
+        exit(1);
+    }
+    return block;
+}
+
+void *xalloc(size_t size_bytes)
+{
+    return checked(calloc(1, size_bytes ? size_bytes : 1));
+}
+
+void *xrealloc(void *block, size_t size_bytes)
+{
+    return checked(realloc(block, size_bytes ? size_bytes : 1));
+}
+
+char *xstrdup(const char *text)
+{
+    return checked(strdup(text));
+}
+
+char *xvformat(const char *format, va_list args)
+{
+    char *text = NULL;
+    return checked(vasprintf(&text, format, args) < 0 ? NULL : text);
+}
+
+char *xformat(const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    char *text = xvformat(format, args);
+    va_end(args);
+    return text;
+}

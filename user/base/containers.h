@@ -1,0 +1,21 @@
+/* Growable arrays (arrput, arrlen) and hash maps (hmput, shput) from stb_ds. */
+#pragma once
+
+#include <stdlib.h>
+
+#include "base/alloc.h"
+
+#define STBDS_REALLOC(context, block, size_bytes) xrealloc(block, size_bytes)
+#define STBDS_FREE(context, block) free(block)
+#include <stb/stb_ds.h>
+
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+#define MIN(a, b) ((a) < (b) ? (a) : (b))
+#define MAX(a, b) ((a) > (b) ? (a) : (b))
+
+/* AUTO(array) is for an stb_ds array. */
+static inline void array_cleanup(void *owner)
+{
+    char *array = *(char **)owner;
+    arrfree(array);
+}

@@ -1,0 +1,7 @@
+/* Messages to the user, on stderr. */
+#pragma once
+
+#include "base/alloc.h"
+
+/* Writes one line, "pybpfprof: ...". Its arguments may hold a target's text. */
+void log_message(const char *format, ...) PRINTF_LIKE(1, 2);

@@ -1,0 +1,18 @@
+/* Turns foreign characters into text: valid UTF-8 with no NUL inside.
+ *
+ * What UTF-8 cannot hold is spelled as Python's "backslashreplace" would (\xff, \udc80), so nothing
+ * is lost. The caller frees each result. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* For bytes that ought to be UTF-8: command lines, paths, the kernel's thread names. */
+char *text_from_bytes(const void *bytes, size_t size_bytes);
+
+/* For `count` code points of `width` (1, 2 or 4) bytes each, as CPython stores a str. */
+char *text_from_code_points(const void *units, size_t count, unsigned width);
+
+/* Spells out the characters that would move a cursor, start a line or reorder what follows, for
+ * terminals and line-based formats. `text` may hold any bytes. */
+char *text_printable(const char *text);

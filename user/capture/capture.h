@@ -1,0 +1,44 @@
+/* Samples live processes: targets in, events out.
+ *
+ * Call order: open; add the target; start; poll for as long as is wanted; finish; free. */
+#pragma once
+
+#include "base/error.h"
+#include "profile/event.h"
+
+enum {
+    CAPTURE_MAX_RATE_HZ = 20000,
+};
+
+struct capture_options {
+    enum mode mode;
+    uint64_t period_ns;
+    bool allow_unsafe_kernel; /* attach even where reads from a perf interrupt can deadlock */
+};
+
+struct capture;
+
+/* Fails, naming the cause, where this kernel or our privileges do not allow sampling. */
+struct error *capture_open(struct capture_options options, struct capture **out);
+
+/* Adds a running process. Fails if there is none, or if its CPython cannot be read. One that has no
+ * CPython gets a few seconds to load it, after which capture_poll() fails. */
+struct error *capture_add_running(struct capture *capture, int pid);
+
+/* Adds a child that is being held before its exec. It may become Python at any later time. */
+struct error *capture_add_launched(struct capture *capture, int pid);
+
+/* Starts the ticks. If it succeeds, the stream to `sink` has begun. */
+struct error *capture_start(struct capture *capture, struct sink *sink);
+
+/* Waits for work and sends its events. Returns by `deadline_ns` (os/clock.h), when a signal is
+ * handled, and in any case within a quarter of a second. */
+struct error *capture_poll(struct capture *capture, uint64_t deadline_ns);
+
+bool capture_has_targets(const struct capture *capture);
+
+/* Stops the ticks and always ends the stream. Fails if no target ever ran CPython. */
+struct error *capture_finish(struct capture *capture);
+
+void capture_free(struct capture *capture);
+DEFINE_AUTO(capture)

@@ -1,0 +1,42 @@
+/* Output formats. Each is one file with one `struct output_format`, listed in formats.c. */
+#pragma once
+
+#include <stdio.h>
+
+#include "profile/event.h"
+
+struct profile;
+
+enum sort_key {
+    SORT_OWN,
+    SORT_CUMULATIVE,
+    SORT_NAME,
+};
+
+struct output_options {
+    bool threads; /* a root frame for each thread */
+    enum sort_key sort;
+    size_t limit;    /* rows of the text table; 0 for all */
+    bool no_summary; /* the table without its legend and hot spots */
+};
+
+/* What a format works with. */
+struct output {
+    FILE *file; /* its owner checks for write errors, so a format never does */
+    struct output_options options;
+    const struct profile *profile; /* totals of every event so far, the current one included */
+    void *state;                   /* the format's own; NULL at first */
+};
+
+struct output_format {
+    const char *name;
+    const char *extension; /* with its dot */
+    const char *description;
+    /* Optional: a format that needs only totals has no use for single events. */
+    void (*take)(struct output *output, const struct event *event);
+    /* Called once, after EVENT_END. Writes what is left and releases `state`. */
+    void (*finish)(struct output *output);
+};
+
+/* Ends with NULL. */
+extern const struct output_format *const output_formats[];

@@ -1,0 +1,217 @@
+/* The one stream that joins every source of profiles to everything that consumes them.
+ *
+ * A stream is `start`, `epoch`, anything, `end`. A sink may rely on this:
+ * - A process, thread or module is announced before anything refers to it. Its id is never 0, is
+ *   dense, and is not used again in the stream. It is announced again when its name changes.
+ * - Each `epoch` brings new tables and is followed by the announcements of all that is still alive,
+ *   so it stands alone. Stack ids of earlier epochs mean nothing in it.
+ * - Events are roughly in order of time, and one thread's samples are exactly so. After a
+ *   `watermark`, no sample or loss is older than it.
+ * - Strings are valid UTF-8, never NULL, and live only for the call. Times are CLOCK_MONOTONIC. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "profile/tables.h"
+
+typedef uint32_t process_id; /* one exec image, not a pid */
+typedef uint32_t thread_id;  /* one thread of one image, not a tid */
+
+enum mode {
+    MODE_CPU,
+    MODE_GIL,
+    MODE_COUNT,
+};
+
+enum thread_state {
+    STATE_RUNNING,
+    STATE_RUNNABLE,
+    STATE_GIL_WAIT,
+    STATE_LOCK_WAIT,
+    STATE_IO_WAIT,
+    STATE_SLEEP,
+    STATE_WAITING, /* the cause cannot be told */
+    STATE_COUNT,
+};
+
+/* Whose machine code the thread was in. */
+enum place {
+    IN_INTERPRETER,
+    IN_NATIVE,
+    IN_KERNEL,
+    IN_COUNT,
+};
+
+/* Why a tick that hit a target did not become a sample. */
+enum loss_reason {
+    LOSS_BUFFER_FULL,
+    LOSS_NO_INTERPRETER,
+    LOSS_NO_PYTHON_FRAMES,
+    LOSS_BETWEEN_FRAMES,
+    LOSS_UNREADABLE,
+    LOSS_SKIPPED_BY_KERNEL,
+    LOSS_TOO_COSTLY,
+    LOSS_NO_THREAD_STORAGE,
+    LOSS_WITHOUT_GIL,
+    LOSS_EXCLUDED_GC,
+    LOSS_COUNT,
+};
+
+enum loss_class {
+    LOSS_IS_FAULT,      /* a stack existed and we do not have it */
+    LOSS_IS_NOT_PYTHON, /* there was no stack to take */
+    LOSS_IS_FILTER,     /* the user asked to leave it out */
+};
+
+struct loss_description {
+    const char *key;   /* for scripts */
+    const char *label; /* for people */
+    const char *advice;
+    enum loss_class class;
+};
+
+extern const char *const mode_names[MODE_COUNT];
+extern const char *const state_names[STATE_COUNT];
+extern const char *const place_names[IN_COUNT];
+extern const struct loss_description loss_descriptions[LOSS_COUNT];
+
+struct start_event {
+    uint64_t unix_time_ns; /* the calendar time of this event's time_ns */
+    uint64_t period_ns;    /* the mean time between ticks that was asked for */
+    enum mode mode;
+    const char *backend;
+};
+
+struct epoch_event {
+    const struct tables *tables; /* grows, and stays valid, until the next epoch has been handled */
+};
+
+struct process_event {
+    process_id id;
+    int32_t pid;
+    int32_t ppid;
+    const char *command;
+    const char *python; /* "3.13.1", or "3.13.1t" when free-threaded */
+};
+
+struct thread_event {
+    thread_id id;
+    process_id process;
+    int32_t tid;
+    const char *name; /* empty while unknown */
+};
+
+struct module_event {
+    module_id id;
+    const char *path;
+    const char *build_id;
+};
+
+struct exit_event {
+    process_id process;
+    thread_id thread; /* 0 when the whole process ended */
+};
+
+struct sample_event {
+    thread_id thread;
+    stack_id stack;
+    int64_t weight; /* nanoseconds that it stands for; signed, since memory can shrink */
+    enum thread_state state;
+    enum place in;
+    bool gil;
+    bool gc;          /* this thread was collecting; the stack then has a MARKER_GC frame */
+    bool gc_inferred; /* and that was concluded from samples, not seen */
+    bool truncated;   /* the root is missing; the stack then starts with MARKER_TRUNCATED */
+};
+
+/* Part of a thread's life, from the event's time_ns on. */
+struct interval {
+    thread_id thread;
+    stack_id stack;
+    uint64_t duration_ns;
+};
+
+struct gc_event {
+    struct interval pause;
+    int32_t generation; /* -1 where unknown */
+    bool exact;
+};
+
+struct gil_wait_event {
+    struct interval wait;
+    thread_id holder; /* 0 where unknown */
+    stack_id holder_stack;
+};
+
+struct stall_event {
+    struct interval stall;
+    const char *task;
+};
+
+/* Suspended tasks, which are no thread's time. */
+struct task_event {
+    process_id process;
+    stack_id stack;
+    uint64_t duration_ns;
+    uint32_t count;
+    const char *task;
+};
+
+struct loss_event {
+    enum loss_reason reason;
+    uint64_t count; /* ticks since the last report of this reason */
+};
+
+enum event_type {
+    EVENT_START,
+    EVENT_EPOCH,
+    EVENT_PROCESS,
+    EVENT_THREAD,
+    EVENT_MODULE,
+    EVENT_EXIT,
+    EVENT_SAMPLE,
+    EVENT_GC,
+    EVENT_GIL_WAIT,
+    EVENT_STALL,
+    EVENT_TASK,
+    EVENT_LOSS,
+    EVENT_WATERMARK, /* about once a second */
+    EVENT_END,
+};
+
+struct event {
+    enum event_type type;
+    uint64_t time_ns;
+    union {
+        struct start_event start;
+        struct epoch_event epoch;
+        struct process_event process;
+        struct thread_event thread;
+        struct module_event module;
+        struct exit_event exit;
+        struct sample_event sample;
+        struct gc_event gc;
+        struct gil_wait_event gil_wait;
+        struct stall_event stall;
+        struct task_event task;
+        struct loss_event loss;
+    };
+};
+
+enum {
+    EVENT_MAX_STACKS = 2,
+};
+
+/* Points `stacks` at each stack id that the event holds, and returns their number. */
+size_t event_stacks(struct event *event, stack_id *stacks[EVENT_MAX_STACKS]);
+
+/* Whatever takes events embeds this as its first member. A stage is a sink that feeds another. */
+struct sink {
+    void (*take)(struct sink *self, const struct event *event);
+};
+
+static inline void sink_send(struct sink *sink, const struct event *event)
+{
+    sink->take(sink, event);
+}

@@ -1,0 +1,151 @@
+#include "profile/tables.h"
+
+#include "base/containers.h"
+
+/* stb_ds keeps entries in order of insertion while none is deleted, so an index is an id. */
+struct tables {
+    struct {
+        char *key;
+    } * strings;
+    struct {
+        struct frame key;
+    } * frames;
+    struct {
+        struct stack key;
+    } * stacks;
+};
+
+#define NOT_COPIED UINT32_MAX
+
+#define INTERN(map, value)                                                                         \
+    ({                                                                                             \
+        __typeof__(*(map)) entry_ = {value};                                                       \
+        ptrdiff_t index_ = hmgeti(map, entry_.key);                                                \
+        if (index_ < 0) {                                                                          \
+            index_ = hmlen(map);                                                                   \
+            hmputs(map, entry_);                                                                   \
+        }                                                                                          \
+        (uint32_t) index_;                                                                         \
+    })
+
+struct tables *tables_new(void)
+{
+    struct tables *tables = xalloc(sizeof(*tables));
+    sh_new_arena(tables->strings);
+    tables_add_string(tables, "");
+    tables_add_stack(tables, 0, tables_add_frame(tables, (struct frame){0}));
+    return tables;
+}
+
+void tables_free(struct tables *tables)
+{
+    if (!tables)
+        return;
+    shfree(tables->strings);
+    hmfree(tables->frames);
+    hmfree(tables->stacks);
+    free(tables);
+}
+
+string_id tables_add_string(struct tables *tables, const char *text)
+{
+    ptrdiff_t index = shgeti(tables->strings, text);
+    if (index >= 0)
+        return (string_id)index;
+    __typeof__(*tables->strings) entry = {(char *)text};
+    shputs(tables->strings, entry);
+    return (string_id)shlen(tables->strings) - 1;
+}
+
+frame_id tables_add_frame(struct tables *tables, struct frame frame)
+{
+    return INTERN(tables->frames, frame);
+}
+
+frame_id tables_add_marker(struct tables *tables, const char *name)
+{
+    struct frame marker = {.kind = FRAME_MARKER, .name = tables_add_string(tables, name)};
+    return tables_add_frame(tables, marker);
+}
+
+stack_id tables_add_stack(struct tables *tables, stack_id caller, frame_id frame)
+{
+    struct stack stack = {.caller = caller, .frame = frame};
+    return INTERN(tables->stacks, stack);
+}
+
+const char *tables_string(const struct tables *tables, string_id id)
+{
+    return tables->strings[id].key;
+}
+
+struct frame tables_frame(const struct tables *tables, frame_id id)
+{
+    return tables->frames[id].key;
+}
+
+struct stack tables_stack(const struct tables *tables, stack_id id)
+{
+    return tables->stacks[id].key;
+}
+
+size_t tables_string_count(const struct tables *tables)
+{
+    return shlenu(tables->strings);
+}
+
+size_t tables_frame_count(const struct tables *tables)
+{
+    return hmlenu(tables->frames);
+}
+
+size_t tables_stack_count(const struct tables *tables)
+{
+    return hmlenu(tables->stacks);
+}
+
+void tables_stack_frames(const struct tables *tables, stack_id stack, frame_id **frames)
+{
+    size_t depth = 0;
+    for (stack_id id = stack; id; id = tables_stack(tables, id).caller)
+        depth++;
+    arrsetlen(*frames, depth);
+    for (stack_id id = stack; depth; id = tables_stack(tables, id).caller)
+        (*frames)[--depth] = tables_stack(tables, id).frame;
+}
+
+static stack_id copy_frame_onto(struct stack_copier *copier, stack_id caller, frame_id id)
+{
+    struct frame frame = tables_frame(copier->from, id);
+    frame.name = tables_add_string(copier->to, tables_string(copier->from, frame.name));
+    frame.file = tables_add_string(copier->to, tables_string(copier->from, frame.file));
+    frame.path = tables_add_string(copier->to, tables_string(copier->from, frame.path));
+    if (copier->edit && !copier->edit(&frame, copier->to, copier->context))
+        return caller;
+    return tables_add_stack(copier->to, caller, tables_add_frame(copier->to, frame));
+}
+
+stack_id stack_copier_copy(struct stack_copier *copier, stack_id stack)
+{
+    if (!copier->copies)
+        arrput(copier->copies, 0);
+    while (arrlenu(copier->copies) <= stack)
+        arrput(copier->copies, NOT_COPIED);
+
+    AUTO(array) stack_id *missing = NULL;
+    for (; copier->copies[stack] == NOT_COPIED; stack = tables_stack(copier->from, stack).caller)
+        arrput(missing, stack);
+
+    stack_id copy = copier->copies[stack];
+    while (arrlen(missing)) {
+        stack = arrpop(missing);
+        copy = copy_frame_onto(copier, copy, tables_stack(copier->from, stack).frame);
+        copier->copies[stack] = copy;
+    }
+    return copy;
+}
+
+void stack_copier_reset(struct stack_copier *copier)
+{
+    arrfree(copier->copies);
+}

@@ -1,0 +1,86 @@
+/* Interned strings, frames and stacks: equal values get equal ids.
+ *
+ * Ids are dense and count up from 0, so a consumer can keep its own facts in arrays beside them,
+ * and a recording can write each entry once. Id 0 is the empty string, a blank frame, the empty
+ * stack. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/scope.h"
+
+typedef uint32_t string_id;
+typedef uint32_t frame_id;
+typedef uint32_t stack_id;
+typedef uint32_t module_id;
+
+enum frame_kind {
+    FRAME_PYTHON,
+    FRAME_NATIVE,
+    FRAME_KERNEL,
+    FRAME_MARKER, /* stands for no code: it has only a name */
+};
+
+#define MARKER_GC "<GC>"
+#define MARKER_TRUNCATED "<truncated>"
+#define MARKER_UNKNOWN "<unknown>"
+
+/* Hashed by its bytes, so it has no padding. */
+struct frame {
+    enum frame_kind kind;
+    string_id name;     /* empty for a native frame that is still only a module and an offset */
+    string_id file;     /* as shown: cut to its package, unless the user asked otherwise */
+    string_id path;     /* as the target knows it */
+    int32_t line;       /* 0 where there is none */
+    int32_t first_line; /* of the function; tells apart two that share a name and a file */
+    module_id module;   /* 0 where there is none */
+    uint32_t offset;    /* into the module */
+};
+
+/* A stack is its top frame on a shorter stack, whose id is always lower. */
+struct stack {
+    stack_id caller;
+    frame_id frame;
+};
+
+struct tables;
+
+struct tables *tables_new(void);
+void tables_free(struct tables *tables);
+DEFINE_AUTO(tables)
+
+/* `text` is valid UTF-8 (base/text.h), so every string that comes out is too. */
+string_id tables_add_string(struct tables *tables, const char *text);
+frame_id tables_add_frame(struct tables *tables, struct frame frame);
+frame_id tables_add_marker(struct tables *tables, const char *name);
+stack_id tables_add_stack(struct tables *tables, stack_id caller, frame_id frame);
+
+/* The string lives as long as the tables. */
+const char *tables_string(const struct tables *tables, string_id id);
+struct frame tables_frame(const struct tables *tables, frame_id id);
+struct stack tables_stack(const struct tables *tables, stack_id id);
+
+size_t tables_string_count(const struct tables *tables);
+size_t tables_frame_count(const struct tables *tables);
+size_t tables_stack_count(const struct tables *tables);
+
+/* Sets the stb_ds array `*frames` to the frames of `stack`, root first. */
+void tables_stack_frames(const struct tables *tables, stack_id stack, frame_id **frames);
+
+/* Carries stacks from one set of tables to another, each at most once. */
+struct stack_copier {
+    const struct tables *from;
+    struct tables *to;
+    /* Optional. May change a frame, whose strings are already in `to`, or return false to drop it.
+     */
+    bool (*edit)(struct frame *frame, struct tables *to, void *context);
+    void *context;
+    stack_id *copies; /* private */
+};
+
+stack_id stack_copier_copy(struct stack_copier *copier, stack_id stack);
+
+/* Releases what the copier remembers. Call it when `from` or `to` is replaced, and at the end. */
+void stack_copier_reset(struct stack_copier *copier);
