@@ -1,0 +1,61 @@
+import contextlib
+import itertools
+import os
+import signal
+import subprocess
+
+import pytest
+
+import harness
+from profiles import Profile
+
+
+@pytest.fixture(params=harness.MATRIX)
+def each_python(request):
+    """Repeats the test on every interpreter."""
+    return harness.interpreter(request.param)
+
+
+@pytest.fixture(scope="session")
+def python():
+    """One interpreter, for claims that do not depend on the version."""
+    return harness.interpreter("3.13")
+
+
+@pytest.fixture
+def spawn():
+    """spawn(*command, **popen_options) starts a process with text pipes.
+
+    The process and its descendants are killed when the test ends.
+    """
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+
+    def kill(process):
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+
+    with contextlib.ExitStack() as stack:
+
+        def start(*command, **options):
+            options = {**pipes, "text": True, "start_new_session": True, **options}
+            process = stack.enter_context(subprocess.Popen(list(map(str, command)), **options))
+            stack.callback(kill, process)
+            return process
+
+        yield start
+
+
+@pytest.fixture(scope="session")
+def record(tmp_path_factory):
+    """record(*arguments, **run_options) runs `pybpfprof record` and returns its Profile."""
+    directory = tmp_path_factory.mktemp("profiles")
+    numbers = itertools.count()
+
+    def run(*args, **options):
+        path = directory / f"{next(numbers)}.jsonl"
+        result = harness.run("record", "-o", path, *args, **options)
+        text = path.read_text()
+        path.unlink()
+        return Profile(text, result.stdout, result.stderr)
+
+    return run
