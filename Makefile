@@ -21,6 +21,7 @@ BPF_CFLAGS := -target bpf -mcpu=v3 -O2 -g -std=gnu11 -ffreestanding -Wall -Werro
 SOURCES := $(filter-out user/main.c,$(wildcard user/*/*.c user/os/linux/*.c))
 BPF_SOURCES := $(wildcard bpf/*.bpf.c)
 SKELETON := $(if $(BPF_SOURCES),$(BUILD)/generated/sampler.skel.h)
+WEB_ASSETS := $(patsubst user/output/%,$(BUILD)/generated/%.inc,$(wildcard user/output/web/*))
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(wildcard tests/unit/test_*.c))
 
 .PHONY: all clean unit-tests
@@ -38,11 +39,11 @@ $(BUILD)/obj/all.a $(BUILD)/sanitized/all.a:
 	@rm -f $@
 	$(AR) qcs $@ $^
 
-$(BUILD)/obj/%.o: %.c | $(SKELETON)
+$(BUILD)/obj/%.o: %.c | $(SKELETON) $(WEB_ASSETS)
 	@mkdir -p $(@D)
 	$(COMPILE) -c -o $@ $<
 
-$(BUILD)/sanitized/%.o: %.c | $(SKELETON)
+$(BUILD)/sanitized/%.o: %.c | $(SKELETON) $(WEB_ASSETS)
 	@mkdir -p $(@D)
 	$(COMPILE) $(SANITIZE) -c -o $@ $<
 
@@ -59,6 +60,11 @@ $(BUILD)/bpf/sampler.o: $(BPF_SOURCES:%.c=$(BUILD)/%.o)
 $(BUILD)/generated/sampler.skel.h: $(BUILD)/bpf/sampler.o
 	@mkdir -p $(@D)
 	$(BPFTOOL) gen skeleton $< name sampler > $@
+
+# A file's bytes, as the initializer of an array.
+$(BUILD)/generated/web/%.inc: user/output/web/%
+	@mkdir -p $(@D)
+	od -An -v -tx1 $< | sed 's/[0-9a-f][0-9a-f]/0x&,/g' > $@
 
 $(BUILD)/unit/%: $(BUILD)/sanitized/tests/unit/%.o $(BUILD)/sanitized/all.a
 	@mkdir -p $(@D)

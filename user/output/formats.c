@@ -1,0 +1,7 @@
+#include "output/output.h"
+
+extern const struct output_format text_format, raw_format, flamegraph_format, jsonl_format;
+
+const struct output_format *const output_formats[] = {
+    &text_format, &raw_format, &flamegraph_format, &jsonl_format, NULL,
+};

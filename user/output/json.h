@@ -1,0 +1,26 @@
+/* Writes compact JSON as it goes. Start with `struct json json = {.file = file};`.
+ *
+ * `key` names a member of an object, and is NULL in an array or at the top level. Each top-level
+ * value ends its line. Strings are valid UTF-8. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+
+struct json {
+    FILE *file;
+    unsigned depth;   /* private */
+    bool after_value; /* private */
+};
+
+void json_begin_object(struct json *json, const char *key);
+void json_end_object(struct json *json);
+void json_begin_array(struct json *json, const char *key);
+void json_end_array(struct json *json);
+
+void json_string(struct json *json, const char *key, const char *value);
+void json_int(struct json *json, const char *key, int64_t value);
+void json_uint(struct json *json, const char *key, uint64_t value);
+void json_bool(struct json *json, const char *key, bool value);
+void json_null(struct json *json, const char *key);

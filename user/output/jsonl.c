@@ -1,0 +1,206 @@
+/* JSON Lines: one object for each event, written as it arrives. docs/formats.md has the fields. */
+#include "base/containers.h"
+#include "output/json.h"
+#include "output/output.h"
+#include "profile/profile.h"
+
+enum {
+    FORMAT_VERSION = 1,
+};
+
+struct jsonl {
+    struct json json;
+    const struct profile *profile;
+    const struct tables *tables; /* of the current epoch */
+    frame_id *frames;            /* scratch */
+};
+
+static void put_stack(struct jsonl *jsonl, const char *key, stack_id stack)
+{
+    static const char *const kind_names[] = {
+        [FRAME_PYTHON] = "python",
+        [FRAME_NATIVE] = "native",
+        [FRAME_KERNEL] = "kernel",
+        [FRAME_MARKER] = "marker",
+    };
+    struct json *json = &jsonl->json;
+    tables_stack_frames(jsonl->tables, stack, &jsonl->frames);
+    json_begin_array(json, key);
+    for (size_t i = 0; i < arrlenu(jsonl->frames); i++) {
+        struct frame frame = tables_frame(jsonl->tables, jsonl->frames[i]);
+        json_begin_object(json, NULL);
+        json_string(json, "name", tables_string(jsonl->tables, frame.name));
+        json_string(json, "file", tables_string(jsonl->tables, frame.file));
+        json_int(json, "line", frame.line);
+        json_string(json, "kind", kind_names[frame.kind]);
+        json_end_object(json);
+    }
+    json_end_array(json);
+}
+
+static void put_thread_ids(struct jsonl *jsonl, thread_id id)
+{
+    const struct profile_thread *thread = &jsonl->profile->threads[id];
+    json_int(&jsonl->json, "pid", jsonl->profile->processes[thread->process].pid);
+    json_int(&jsonl->json, "tid", thread->tid);
+}
+
+static void put_interval(struct jsonl *jsonl, uint64_t time_ns, const struct interval *interval)
+{
+    put_thread_ids(jsonl, interval->thread);
+    json_uint(&jsonl->json, "time_ns", time_ns);
+    json_uint(&jsonl->json, "duration_ns", interval->duration_ns);
+    put_stack(jsonl, "stack", interval->stack);
+}
+
+static void put_start(struct jsonl *jsonl, const struct event *event)
+{
+    struct json *json = &jsonl->json;
+    json_int(json, "version", FORMAT_VERSION);
+    json_uint(json, "time_ns", event->time_ns);
+    json_uint(json, "unix_time_ns", event->start.unix_time_ns);
+    json_uint(json, "rate", profile_rate_hz(jsonl->profile));
+    json_string(json, "mode", mode_names[event->start.mode]);
+    json_string(json, "backend", event->start.backend);
+}
+
+static void put_process(struct jsonl *jsonl, const struct event *event)
+{
+    struct json *json = &jsonl->json;
+    json_int(json, "pid", event->process.pid);
+    json_int(json, "ppid", event->process.ppid);
+    json_string(json, "command", event->process.command);
+    json_string(json, "python", event->process.python);
+}
+
+static void put_thread(struct jsonl *jsonl, const struct event *event)
+{
+    put_thread_ids(jsonl, event->thread.id);
+    json_string(&jsonl->json, "name", jsonl->profile->threads[event->thread.id].name);
+}
+
+static void put_sample(struct jsonl *jsonl, const struct event *event)
+{
+    const struct sample_event *sample = &event->sample;
+    struct json *json = &jsonl->json;
+    put_thread_ids(jsonl, sample->thread);
+    json_uint(json, "time_ns", event->time_ns);
+    json_int(json, "duration_ns", sample->weight);
+    json_string(json, "state", state_names[sample->state]);
+    json_bool(json, "gil", sample->gil);
+    json_bool(json, "gc", sample->gc);
+    json_string(json, "in", place_names[sample->in]);
+    if (sample->gc_inferred)
+        json_bool(json, "gc_inferred", true);
+    if (sample->truncated)
+        json_bool(json, "truncated", true);
+    put_stack(jsonl, "stack", sample->stack);
+}
+
+static void put_gc(struct jsonl *jsonl, const struct event *event)
+{
+    put_interval(jsonl, event->time_ns, &event->gc.pause);
+    if (event->gc.generation < 0)
+        json_null(&jsonl->json, "generation");
+    else
+        json_int(&jsonl->json, "generation", event->gc.generation);
+    json_bool(&jsonl->json, "exact", event->gc.exact);
+}
+
+static void put_gil_wait(struct jsonl *jsonl, const struct event *event)
+{
+    const struct gil_wait_event *wait = &event->gil_wait;
+    put_interval(jsonl, event->time_ns, &wait->wait);
+    if (wait->holder)
+        json_int(&jsonl->json, "holder_tid", jsonl->profile->threads[wait->holder].tid);
+    else
+        json_null(&jsonl->json, "holder_tid");
+    put_stack(jsonl, "holder_stack", wait->holder_stack);
+}
+
+static void put_stall(struct jsonl *jsonl, const struct event *event)
+{
+    put_interval(jsonl, event->time_ns, &event->stall.stall);
+    json_string(&jsonl->json, "task", event->stall.task);
+}
+
+static void put_task(struct jsonl *jsonl, const struct event *event)
+{
+    struct json *json = &jsonl->json;
+    json_int(json, "pid", jsonl->profile->processes[event->task.process].pid);
+    json_uint(json, "time_ns", event->time_ns);
+    json_uint(json, "duration_ns", event->task.duration_ns);
+    json_string(json, "task", event->task.task);
+    json_uint(json, "count", event->task.count);
+    put_stack(jsonl, "stack", event->task.stack);
+}
+
+static void put_losses(struct jsonl *jsonl, const char *key, bool filtered)
+{
+    json_begin_object(&jsonl->json, key);
+    for (size_t reason = 0; reason < LOSS_COUNT; reason++)
+        if ((loss_descriptions[reason].class == LOSS_IS_FILTER) == filtered)
+            json_uint(&jsonl->json, loss_descriptions[reason].key, jsonl->profile->losses[reason]);
+    json_end_object(&jsonl->json);
+}
+
+static void put_end(struct jsonl *jsonl, const struct event *event)
+{
+    json_uint(&jsonl->json, "time_ns", event->time_ns);
+    json_uint(&jsonl->json, "samples", jsonl->profile->all.samples);
+    put_losses(jsonl, "lost", false);
+    put_losses(jsonl, "filtered", true);
+}
+
+/* The events that have a line. */
+static const struct line_type {
+    const char *name;
+    void (*put_fields)(struct jsonl *jsonl, const struct event *event);
+} line_types[EVENT_END + 1] = {
+    [EVENT_START] = {"start", put_start},
+    [EVENT_PROCESS] = {"process", put_process},
+    [EVENT_THREAD] = {"thread", put_thread},
+    [EVENT_SAMPLE] = {"sample", put_sample},
+    [EVENT_GC] = {"gc", put_gc},
+    [EVENT_GIL_WAIT] = {"gil_wait", put_gil_wait},
+    [EVENT_STALL] = {"stall", put_stall},
+    [EVENT_TASK] = {"task", put_task},
+    [EVENT_END] = {"end", put_end},
+};
+
+static void take(struct output *output, const struct event *event)
+{
+    struct jsonl *jsonl = output->state;
+    if (!jsonl) {
+        jsonl = output->state = xalloc(sizeof(*jsonl));
+        jsonl->json.file = output->file;
+        jsonl->profile = output->profile;
+    }
+    if (event->type == EVENT_EPOCH)
+        jsonl->tables = event->epoch.tables;
+    if (event->type == EVENT_WATERMARK)
+        fflush(output->file);
+
+    const struct line_type *type = &line_types[event->type];
+    if (!type->name)
+        return;
+    json_begin_object(&jsonl->json, NULL);
+    json_string(&jsonl->json, "type", type->name);
+    type->put_fields(jsonl, event);
+    json_end_object(&jsonl->json);
+}
+
+static void finish(struct output *output)
+{
+    AUTO(heap) struct jsonl *jsonl = TAKE(output->state);
+    if (jsonl)
+        arrfree(jsonl->frames);
+}
+
+const struct output_format jsonl_format = {
+    .name = "jsonl",
+    .extension = ".jsonl",
+    .description = "every sample as a line of JSON, for scripts, jq and DuckDB",
+    .take = take,
+    .finish = finish,
+};

@@ -1,0 +1,112 @@
+#include "output/ranking.h"
+
+#include <string.h>
+
+#include "base/containers.h"
+#include "output/label.h"
+
+static struct frame group_of(struct frame frame, enum grouping grouping)
+{
+    if (frame.name)
+        frame.offset = 0;
+    if (grouping == GROUP_BY_FRAME)
+        frame.first_line = 0;
+    else if (frame.line)
+        frame.line = frame.first_line;
+    return frame;
+}
+
+/* Adds the rows, and returns the row of each frame. */
+static size_t *add_rows(struct ranking *ranking, const struct tables *tables,
+                        enum grouping grouping)
+{
+    struct {
+        struct frame key;
+        size_t value;
+    } *groups = NULL;
+    size_t *row_of = xalloc(tables_frame_count(tables) * sizeof(*row_of));
+    for (frame_id id = 1; id < tables_frame_count(tables); id++) {
+        struct frame group = group_of(tables_frame(tables, id), grouping);
+        if (hmgeti(groups, group) < 0) {
+            hmput(groups, group, arrlenu(ranking->rows));
+            struct ranking_row row = {.label = label_frame(tables, group), .kind = group.kind};
+            arrput(ranking->rows, row);
+        }
+        row_of[id] = hmget(groups, group);
+    }
+    hmfree(groups);
+    return row_of;
+}
+
+static void add_totals(struct ranking *ranking, const struct profile *profile, const size_t *row_of)
+{
+    const struct tables *tables = profile->tables;
+    AUTO(heap) struct total *totals = xalloc(tables_stack_count(tables) * sizeof(*totals));
+    for (size_t i = 0; i < hmlenu(profile->tallies); i++)
+        total_add(&totals[profile->tallies[i].key.stack], profile->tallies[i].total);
+
+    AUTO(heap) stack_id *counted_for = xalloc(arrlenu(ranking->rows) * sizeof(*counted_for));
+    for (stack_id top = 1; top < tables_stack_count(tables); top++) {
+        if (!totals[top].samples)
+            continue;
+        total_add(&ranking->rows[row_of[tables_stack(tables, top).frame]].own, totals[top]);
+        for (stack_id id = top; id; id = tables_stack(tables, id).caller) {
+            size_t row = row_of[tables_stack(tables, id).frame];
+            if (counted_for[row] != top)
+                total_add(&ranking->rows[row].cumulative, totals[top]);
+            counted_for[row] = top;
+        }
+    }
+}
+
+static int heavier_first(struct total a, struct total b)
+{
+    return (a.weight < b.weight) - (a.weight > b.weight);
+}
+
+static int by_name(const void *left, const void *right)
+{
+    const struct ranking_row *a = left, *b = right;
+    return strcmp(a->label, b->label);
+}
+
+static int by_cumulative(const void *left, const void *right)
+{
+    const struct ranking_row *a = left, *b = right;
+    int order = heavier_first(a->cumulative, b->cumulative);
+    return order ? order : by_name(a, b);
+}
+
+static int by_own(const void *left, const void *right)
+{
+    const struct ranking_row *a = left, *b = right;
+    int order = heavier_first(a->own, b->own);
+    return order ? order : by_cumulative(a, b);
+}
+
+struct ranking *ranking_new(const struct profile *profile, enum grouping grouping,
+                            enum sort_key sort)
+{
+    static int (*const orders[])(const void *, const void *) = {
+        [SORT_OWN] = by_own,
+        [SORT_CUMULATIVE] = by_cumulative,
+        [SORT_NAME] = by_name,
+    };
+    struct ranking *ranking = xalloc(sizeof(*ranking));
+    AUTO(heap) size_t *row_of = add_rows(ranking, profile->tables, grouping);
+    if (ranking->rows) {
+        add_totals(ranking, profile, row_of);
+        qsort(ranking->rows, arrlenu(ranking->rows), sizeof(*ranking->rows), orders[sort]);
+    }
+    return ranking;
+}
+
+void ranking_free(struct ranking *ranking)
+{
+    if (!ranking)
+        return;
+    for (size_t i = 0; i < arrlenu(ranking->rows); i++)
+        free(ranking->rows[i].label);
+    arrfree(ranking->rows);
+    free(ranking);
+}

@@ -1,0 +1,175 @@
+#include "profile/profile.h"
+
+#include "base/containers.h"
+#include "base/units.h"
+
+struct collector {
+    struct sink sink;
+    struct profile profile;
+    struct stack_copier copier;
+    char *backend;
+};
+
+static struct collector *collector_of(struct profile *profile)
+{
+    return (struct collector *)((char *)profile - offsetof(struct collector, profile));
+}
+
+static void replace_text(char **owner, const char *text)
+{
+    free(*owner);
+    *owner = xstrdup(text);
+}
+
+static void note_process(struct profile *profile, const struct process_event *event)
+{
+    while (arrlenu(profile->processes) <= event->id) {
+        struct profile_process blank = {.command = xstrdup(""), .python = xstrdup("")};
+        arrput(profile->processes, blank);
+    }
+    struct profile_process *process = &profile->processes[event->id];
+    process->pid = event->pid;
+    process->ppid = event->ppid;
+    replace_text(&process->command, event->command);
+    replace_text(&process->python, event->python);
+}
+
+static void note_thread(struct profile *profile, const struct thread_event *event)
+{
+    while (arrlenu(profile->threads) <= event->id)
+        arrput(profile->threads, (struct profile_thread){.name = xstrdup("")});
+    struct profile_thread *thread = &profile->threads[event->id];
+    thread->process = event->process;
+    thread->tid = event->tid;
+    if (event->name[0])
+        replace_text(&thread->name, event->name);
+}
+
+static void note_sample(struct collector *collector, const struct sample_event *sample)
+{
+    struct profile *profile = &collector->profile;
+    struct tally_key key = {
+        .thread = sample->thread,
+        .stack = stack_copier_copy(&collector->copier, sample->stack),
+        .state = sample->state,
+        .in = sample->in,
+        .gil = sample->gil,
+        .gc = sample->gc,
+    };
+    if (!key.stack)
+        key.stack = tables_add_stack(profile->tables, 0,
+                                     tables_add_marker(profile->tables, MARKER_NO_FRAMES));
+
+    struct total total = {.weight = sample->weight, .samples = 1};
+    ptrdiff_t index = hmgeti(profile->tallies, key);
+    if (index >= 0) {
+        total_add(&profile->tallies[index].total, total);
+    } else {
+        struct tally tally = {key, total};
+        hmputs(profile->tallies, tally);
+    }
+
+    total_add(&profile->all, total);
+    total_add(&profile->by_state[sample->state], total);
+    if (sample->gc)
+        total_add(&profile->gc, total);
+    if (sample->gc && sample->gc_inferred)
+        total_add(&profile->gc_inferred, total);
+}
+
+static void take(struct sink *sink, const struct event *event)
+{
+    struct collector *collector = (struct collector *)sink;
+    struct profile *profile = &collector->profile;
+    switch (event->type) {
+    case EVENT_START:
+        replace_text(&collector->backend, event->start.backend);
+        profile->start = event->start;
+        profile->start.backend = collector->backend;
+        profile->start_ns = profile->end_ns = event->time_ns;
+        break;
+    case EVENT_EPOCH:
+        stack_copier_reset(&collector->copier);
+        collector->copier.from = event->epoch.tables;
+        break;
+    case EVENT_PROCESS:
+        note_process(profile, &event->process);
+        break;
+    case EVENT_THREAD:
+        note_thread(profile, &event->thread);
+        break;
+    case EVENT_SAMPLE:
+        note_sample(collector, &event->sample);
+        break;
+    case EVENT_LOSS:
+        profile->losses[event->loss.reason] += event->loss.count;
+        break;
+    case EVENT_WATERMARK:
+    case EVENT_END:
+        profile->end_ns = MAX(profile->end_ns, event->time_ns);
+        break;
+    default:
+        break;
+    }
+}
+
+struct profile *profile_new(void)
+{
+    struct collector *collector = xalloc(sizeof(*collector));
+    struct profile *profile = &collector->profile;
+    collector->sink.take = take;
+    collector->copier.to = profile->tables = tables_new();
+    profile->start.backend = "";
+    note_process(profile, &(struct process_event){.command = "", .python = ""});
+    note_thread(profile, &(struct thread_event){.name = ""});
+    return profile;
+}
+
+struct sink *profile_sink(struct profile *profile)
+{
+    return &collector_of(profile)->sink;
+}
+
+void profile_free(struct profile *profile)
+{
+    if (!profile)
+        return;
+    for (size_t i = 0; i < arrlenu(profile->processes); i++) {
+        free(profile->processes[i].command);
+        free(profile->processes[i].python);
+    }
+    for (size_t i = 0; i < arrlenu(profile->threads); i++)
+        free(profile->threads[i].name);
+    arrfree(profile->processes);
+    arrfree(profile->threads);
+    hmfree(profile->tallies);
+    tables_free(profile->tables);
+
+    struct collector *collector = collector_of(profile);
+    stack_copier_reset(&collector->copier);
+    free(collector->backend);
+    free(collector);
+}
+
+uint64_t profile_lost_ticks(const struct profile *profile, enum loss_class class)
+{
+    uint64_t ticks = 0;
+    for (size_t reason = 0; reason < LOSS_COUNT; reason++)
+        if (loss_descriptions[reason].class == class)
+            ticks += profile->losses[reason];
+    return ticks;
+}
+
+uint64_t profile_ticks(const struct profile *profile)
+{
+    uint64_t ticks = profile->by_state[STATE_RUNNING].samples;
+    for (size_t reason = 0; reason < LOSS_COUNT; reason++)
+        ticks += profile->losses[reason];
+    return ticks;
+}
+
+uint64_t profile_rate_hz(const struct profile *profile)
+{
+    uint64_t period_ns = profile->start.period_ns;
+    return period_ns ? (NS_PER_S + period_ns / 2) / period_ns : 0;
+}

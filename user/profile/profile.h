@@ -1,0 +1,78 @@
+/* The totals of a stream. Its memory follows the number of distinct stacks, not the duration. */
+#pragma once
+
+#include "profile/event.h"
+
+/* Stands for a sample's empty stack, so that every tally has a top frame. */
+#define MARKER_NO_FRAMES "<no frames>"
+
+struct profile_process {
+    int32_t pid;
+    int32_t ppid;
+    char *command;
+    char *python;
+};
+
+struct profile_thread {
+    process_id process;
+    int32_t tid;
+    char *name; /* the last one known, or empty */
+};
+
+/* What tells two tallies apart. Hashed by its bytes, so it has no padding. */
+struct tally_key {
+    thread_id thread;
+    stack_id stack; /* in the profile's tables; never 0 */
+    uint8_t state;  /* enum thread_state */
+    uint8_t in;     /* enum place */
+    bool gil;
+    bool gc;
+};
+
+struct total {
+    int64_t weight;
+    uint64_t samples;
+};
+
+static inline void total_add(struct total *total, struct total more)
+{
+    total->weight += more.weight;
+    total->samples += more.samples;
+}
+
+struct tally {
+    struct tally_key key;
+    struct total total;
+};
+
+/* Only profile.c writes to this. */
+struct profile {
+    struct start_event start;
+    uint64_t start_ns;
+    uint64_t end_ns; /* of the latest watermark, until the stream has ended */
+
+    struct tables *tables;             /* its own, which span the stream's epochs */
+    struct profile_process *processes; /* stb_ds array by process_id; entry 0 is blank */
+    struct profile_thread *threads;    /* stb_ds array by thread_id; entry 0 is blank */
+    struct tally *tallies;             /* stb_ds hash map, in order of first sight */
+
+    struct total all;
+    struct total by_state[STATE_COUNT];
+    struct total gc;
+    struct total gc_inferred; /* part of `gc` */
+    uint64_t losses[LOSS_COUNT];
+};
+
+struct profile *profile_new(void);
+struct sink *profile_sink(struct profile *profile);
+void profile_free(struct profile *profile);
+DEFINE_AUTO(profile)
+
+/* The ticks of one class that did not become samples. */
+uint64_t profile_lost_ticks(const struct profile *profile, enum loss_class class);
+
+/* Every tick that hit a target, whatever became of it. */
+uint64_t profile_ticks(const struct profile *profile);
+
+/* The rate that was asked for. */
+uint64_t profile_rate_hz(const struct profile *profile);
