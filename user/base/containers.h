@@ -16,6 +16,6 @@
 /* AUTO(array) is for an stb_ds array. */
 static inline void array_cleanup(void *owner)
 {
-    char *array = *(char **)owner;
+    void *array = *(void **)owner; /* only void * may alias a pointer of any type */
     arrfree(array);
 }
