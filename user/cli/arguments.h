@@ -1,0 +1,38 @@
+/* What a command line asks for. Its strings point into argv. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "base/error.h"
+#include "capture/capture.h"
+#include "output/output.h"
+#include "profile/shape.h"
+
+struct command;
+
+/* Which outputs to write, and how. */
+struct output_request {
+    const char **paths;                   /* stb_ds array */
+    const struct output_format **formats; /* stb_ds array */
+    struct shape_options shape;
+    struct output_options options;
+};
+
+struct arguments {
+    bool help;
+    bool version;
+    char **operands; /* an stb_ds array that is NULL, or has a NULL after its last element */
+    int pid;         /* 0 if none was given */
+    bool mode_given;
+    struct capture_options capture;
+    uint64_t duration_ns; /* 0 for unlimited */
+    bool exit_status;
+    bool hide_progress;
+    struct output_request output;
+};
+
+/* argv[0] is the command's name. Call arguments_release() whether or not this fails. */
+struct error *arguments_parse(const struct command *command, int argc, char **argv,
+                              struct arguments *out);
+
+void arguments_release(struct arguments *arguments);

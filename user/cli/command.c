@@ -1,0 +1,95 @@
+#include "cli/command.h"
+
+#include <string.h>
+
+#include "base/containers.h"
+#include "base/log.h"
+#include "base/version.h"
+#include "cli/help.h"
+#include "cli/words.h"
+
+const struct command *const commands[] = {
+    &record_command,
+    NULL,
+};
+
+static struct error *find_command(const char *name, const struct command **out)
+{
+    const char *names[COUNT_OF(commands)];
+    size_t count = 0;
+    for (; commands[count]; count++) {
+        names[count] = commands[count]->name;
+        if (strcmp(name, names[count]) == 0) {
+            *out = commands[count];
+            return NULL;
+        }
+    }
+    const char *nearest = words_nearest(name, names, count);
+    if (nearest)
+        return error_new(ERROR_USAGE, "unknown command '%s'. Did you mean %s?", name, nearest);
+    AUTO(heap) char *list = words_list(names, count);
+    return error_new(ERROR_USAGE, "unknown command '%s'. Start with %s", name, list);
+}
+
+static struct error *finish_stdout(void)
+{
+    if (fflush(stdout) != 0 || ferror(stdout))
+        return error_new(ERROR_FAILED, "cannot write to stdout");
+    return NULL;
+}
+
+static struct error *show_version(void)
+{
+    puts("pybpfprof " PYBPFPROF_VERSION);
+    return finish_stdout();
+}
+
+/* `command` is NULL for the overview. */
+static struct error *show_help(const struct command *command)
+{
+    if (command)
+        help_write_command(stdout, command);
+    else
+        help_write_overview(stdout);
+    return finish_stdout();
+}
+
+static struct error *dispatch(int argc, char **argv, const struct command **command, int *status)
+{
+    const char *first = argv[0];
+    if (strcmp(first, "-V") == 0 || strcmp(first, "--version") == 0)
+        return show_version();
+    if (strcmp(first, "-h") == 0 || strcmp(first, "--help") == 0 || strcmp(first, "help") == 0) {
+        if (argc > 1)
+            TRY(find_command(argv[1], command));
+        return show_help(*command);
+    }
+
+    TRY(find_command(first, command));
+    __attribute__((cleanup(arguments_release))) struct arguments arguments = {0};
+    TRY(arguments_parse(*command, argc, argv, &arguments));
+    if (arguments.help)
+        return show_help(*command);
+    if (arguments.version)
+        return show_version();
+    return (*command)->run(&arguments, status);
+}
+
+int command_main(int argc, char **argv)
+{
+    if (argc < 2) {
+        help_write_overview(stderr);
+        return EXIT_STATUS_USAGE;
+    }
+    const struct command *command = NULL;
+    int status = EXIT_STATUS_OK;
+    AUTO(error) struct error *error = dispatch(argc - 1, argv + 1, &command, &status);
+    if (!error)
+        return status;
+    log_message("%s", error->message);
+    if (error->kind != ERROR_USAGE)
+        return EXIT_STATUS_FAILED;
+    fprintf(stderr, "See 'pybpfprof %s%s--help'.\n", command ? command->name : "",
+            command ? " " : "");
+    return EXIT_STATUS_USAGE;
+}

@@ -1,0 +1,39 @@
+/* Commands. Each is one file with one `struct command`, listed in command.c. */
+#pragma once
+
+#include "cli/arguments.h"
+
+enum exit_status {
+    EXIT_STATUS_OK = 0,
+    EXIT_STATUS_FAILED = 1,
+    EXIT_STATUS_USAGE = 2,
+};
+
+/* How the option table names the commands that take an option. */
+enum command_bit {
+    COMMAND_RECORD = 1 << 0,
+    COMMAND_ANY = 0xffff,
+};
+
+struct example {
+    const char *purpose;
+    const char *line;
+};
+
+struct command {
+    const char *name;
+    enum command_bit bit;
+    const char *summary;
+    const char *const *usages;      /* what follows its name; ends with NULL */
+    const struct example *examples; /* ends with an empty row */
+    /* `status` starts as EXIT_STATUS_OK. It counts only if no error is returned. */
+    struct error *(*run)(const struct arguments *arguments, int *status);
+};
+
+extern const struct command record_command;
+
+/* Ends with NULL. */
+extern const struct command *const commands[];
+
+/* Runs a whole command line, reports any error, and returns the exit status. */
+int command_main(int argc, char **argv);

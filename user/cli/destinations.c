@@ -1,0 +1,99 @@
+#include "cli/destinations.h"
+
+#include <string.h>
+#include <strings.h>
+
+#include "base/containers.h"
+#include "cli/words.h"
+
+static const char default_format[] = "flamegraph";
+
+static char *list_formats(void)
+{
+    AUTO(array) const char **names = NULL;
+    for (const struct output_format *const *format = output_formats; *format; format++)
+        arrput(names, (*format)->name);
+    return words_list(names, arrlenu(names));
+}
+
+struct error *format_by_name(const char *name, const struct output_format **out)
+{
+    if (strcasecmp(name, "collapsed") == 0)
+        name = "raw";
+    for (const struct output_format *const *format = output_formats; *format; format++) {
+        *out = *format;
+        if (strcasecmp(name, (*format)->name) == 0 ||
+            strcasecmp(name, (*format)->extension + 1) == 0)
+            return NULL;
+    }
+    AUTO(heap) char *list = list_formats();
+    return error_new(ERROR_USAGE, "choose %s", list);
+}
+
+static bool has_extension(const char *path, const char *extension)
+{
+    size_t length = strlen(path), tail = strlen(extension);
+    return length >= tail && strcasecmp(path + length - tail, extension) == 0;
+}
+
+static const struct output_format *format_by_extension(const char *path)
+{
+    for (const struct output_format *const *format = output_formats; *format; format++)
+        if (has_extension(path, (*format)->extension))
+            return *format;
+    return NULL;
+}
+
+/* `given` is the one -f that several paths share, or NULL. */
+static struct error *choose_format(const char *path, const struct output_format *given,
+                                   const struct output_format **out)
+{
+    *out = format_by_extension(path);
+    if (!*out)
+        *out = given;
+    if (*out)
+        return NULL;
+    if (!has_extension(path, ".json"))
+        return format_by_name(default_format, out);
+    AUTO(heap) char *list = list_formats();
+    return error_new(ERROR_USAGE, "the extension of %s does not tell the format. Add -f with %s",
+                     path, list);
+}
+
+static struct error *plan_by_extension(const struct output_request *request,
+                                       struct destination **out)
+{
+    const struct output_format *given = request->formats ? request->formats[0] : NULL;
+    bool given_is_used = false;
+    for (ptrdiff_t i = 0; i < arrlen(request->paths); i++) {
+        struct destination destination = {.path = request->paths[i]};
+        TRY(choose_format(destination.path, given, &destination.format));
+        given_is_used |= destination.format == given;
+        arrput(*out, destination);
+    }
+    if (given && !given_is_used)
+        return error_new(ERROR_USAGE,
+                         "it is not clear which output is to be %s. Give one -f for each -o",
+                         given->name);
+    return NULL;
+}
+
+struct error *destinations_plan(const struct output_request *request, struct destination **out)
+{
+    size_t paths = arrlenu(request->paths), formats = arrlenu(request->formats);
+    if (paths == 0 && formats == 0) {
+        arrput(*out, (struct destination){0});
+        return format_by_name(default_format, &arrlast(*out).format);
+    }
+    if (paths == 0 || paths == formats) {
+        for (size_t i = 0; i < formats; i++)
+            arrput(*out,
+                   ((struct destination){paths ? request->paths[i] : NULL, request->formats[i]}));
+        return NULL;
+    }
+    if (formats > 1)
+        return error_new(ERROR_USAGE,
+                         "%zu formats do not pair up with %zu -o. Give one -f for each -o", formats,
+                         paths);
+    return plan_by_extension(request, out);
+}

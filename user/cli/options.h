@@ -1,0 +1,27 @@
+/* The one table of options, which feeds parsing and help alike. */
+#pragma once
+
+#include "cli/arguments.h"
+
+/* An option sets `flag`, calls `apply`, or is accepted and has no effect. */
+struct cli_option {
+    const char *name;
+    char letter;
+    const char *alias;   /* another long name */
+    const char *value;   /* what help calls its value; NULL if it takes none */
+    const char *initial; /* its value when it is not given */
+    const char *implied; /* what `apply` gets from an option that takes no value */
+    unsigned commands;   /* enum command_bit */
+    const char *heading; /* starts a section of the help */
+    const char *help;
+    bool hidden;
+    struct {
+        bool present;
+        size_t offset; /* of a bool in struct arguments */
+    } flag;
+    /* The error's message says what is wanted; the caller adds the option and its value. */
+    struct error *(*apply)(struct arguments *arguments, const char *value);
+};
+
+/* Ends with a row that has no name. */
+extern const struct cli_option cli_options[];

@@ -1,0 +1,154 @@
+#include "cli/pipeline.h"
+
+#include <ctype.h>
+#include <time.h>
+
+#include "base/containers.h"
+#include "base/log.h"
+#include "cli/destinations.h"
+#include "os/outfile.h"
+#include "output/summary.h"
+#include "profile/profile.h"
+
+struct branch {
+    const struct output_format *format;
+    struct outfile *file;
+    struct output output;
+    struct error *error;
+};
+
+struct pipeline {
+    struct sink fan_out; /* takes the shaped events */
+    struct shape *shape;
+    struct profile *profile;
+    struct branch *branches; /* stb_ds array */
+    bool has_samples;
+    bool awaits_finish; /* the stream has ended, and the formats still hold their state */
+};
+
+static void fan_out(struct sink *self, const struct event *event)
+{
+    struct pipeline *pipeline = (struct pipeline *)self;
+    pipeline->has_samples |= event->type == EVENT_SAMPLE;
+    pipeline->awaits_finish = event->type == EVENT_END;
+    sink_send(profile_sink(pipeline->profile), event);
+    for (ptrdiff_t i = 0; i < arrlen(pipeline->branches); i++) {
+        struct branch *branch = &pipeline->branches[i];
+        if (branch->format->take)
+            branch->format->take(&branch->output, event);
+        /* Whoever reads a pipe is then at most a second behind. */
+        if (event->type == EVENT_WATERMARK)
+            fflush(branch->output.file);
+    }
+}
+
+/* SUBJECT-TIMESTAMP, in characters that need no quoting and that every file system takes. */
+static char *default_stem(const char *subject)
+{
+    char timestamp[sizeof("YYYYMMDD-HHMMSS")] = "";
+    time_t now = time(NULL);
+    strftime(timestamp, sizeof(timestamp), "%Y%m%d-%H%M%S", localtime(&now));
+    char *stem = xformat("%.64s-%s", subject, timestamp);
+    for (char *at = stem; *at; at++)
+        if (!isalnum((unsigned char)*at) && (at == stem || (*at != '.' && *at != '-')))
+            *at = '_';
+    return stem;
+}
+
+static struct error *add_branch(struct pipeline *pipeline, struct destination destination,
+                                const char *stem, struct output_options options)
+{
+    AUTO(outfile) struct outfile *file = NULL;
+    TRY(destination.path ? outfile_open(destination.path, &file)
+                         : outfile_open_new(stem, destination.format->extension, &file));
+    for (ptrdiff_t i = 0; i < arrlen(pipeline->branches); i++)
+        if (outfile_collides(file, pipeline->branches[i].file))
+            return error_new(ERROR_USAGE, "two outputs would go to %s. Give each its own path",
+                             outfile_name(file));
+
+    struct branch branch = {
+        .format = destination.format,
+        .output = {.file = outfile_stream(file), .options = options, .profile = pipeline->profile},
+    };
+    branch.file = TAKE(file);
+    arrput(pipeline->branches, branch);
+    return NULL;
+}
+
+struct error *pipeline_open(const struct output_request *request, const char *subject,
+                            struct pipeline **out)
+{
+    AUTO(array) struct destination *destinations = NULL;
+    TRY(destinations_plan(request, &destinations));
+
+    AUTO(pipeline) struct pipeline *pipeline = xalloc(sizeof(*pipeline));
+    pipeline->fan_out.take = fan_out;
+    pipeline->shape = shape_new(request->shape, &pipeline->fan_out);
+    pipeline->profile = profile_new();
+    AUTO(heap) char *stem = default_stem(subject);
+    for (ptrdiff_t i = 0; i < arrlen(destinations); i++)
+        TRY(add_branch(pipeline, destinations[i], stem, request->options));
+    *out = TAKE(pipeline);
+    return NULL;
+}
+
+struct sink *pipeline_sink(struct pipeline *pipeline)
+{
+    return shape_sink(pipeline->shape);
+}
+
+bool pipeline_has_samples(const struct pipeline *pipeline)
+{
+    return pipeline->has_samples;
+}
+
+bool pipeline_is_writable(const struct pipeline *pipeline)
+{
+    for (ptrdiff_t i = 0; i < arrlen(pipeline->branches); i++)
+        if (!outfile_has_failed(pipeline->branches[i].file))
+            return true;
+    return false;
+}
+
+void pipeline_finish(struct pipeline *pipeline)
+{
+    for (ptrdiff_t i = 0; i < arrlen(pipeline->branches); i++) {
+        struct branch *branch = &pipeline->branches[i];
+        branch->format->finish(&branch->output);
+        branch->error = outfile_commit(branch->file);
+    }
+    pipeline->awaits_finish = false;
+}
+
+bool pipeline_report(const struct pipeline *pipeline)
+{
+    summary_write(stderr, pipeline->profile);
+    bool all_written = true;
+    for (ptrdiff_t i = 0; i < arrlen(pipeline->branches); i++) {
+        const struct branch *branch = &pipeline->branches[i];
+        if (branch->error)
+            log_message("%s", branch->error->message);
+        else
+            log_message("wrote %s to %s", branch->format->name, outfile_name(branch->file));
+        all_written &= !branch->error;
+    }
+    return all_written;
+}
+
+void pipeline_free(struct pipeline *pipeline)
+{
+    if (!pipeline)
+        return;
+    for (ptrdiff_t i = 0; i < arrlen(pipeline->branches); i++) {
+        struct branch *branch = &pipeline->branches[i];
+        outfile_abandon(branch->file);
+        if (pipeline->awaits_finish)
+            branch->format->finish(&branch->output);
+        outfile_free(branch->file);
+        error_free(branch->error);
+    }
+    arrfree(pipeline->branches);
+    profile_free(pipeline->profile);
+    shape_free(pipeline->shape);
+    free(pipeline);
+}

@@ -1,0 +1,29 @@
+/* Everything between a source of events and the user: shaping, totals, output files, summary. */
+#pragma once
+
+#include "cli/arguments.h"
+
+struct pipeline;
+
+/* Opens every output, so that a bad one is refused before any work is done. Those without a path
+ * are named after `subject` and the time. */
+struct error *pipeline_open(const struct output_request *request, const char *subject,
+                            struct pipeline **out);
+
+struct sink *pipeline_sink(struct pipeline *pipeline);
+
+bool pipeline_has_samples(const struct pipeline *pipeline);
+
+/* False once every output has failed, when more events would be in vain. */
+bool pipeline_is_writable(const struct pipeline *pipeline);
+
+/* After the stream's end, completes each output. One that fails does not affect the others. */
+void pipeline_finish(struct pipeline *pipeline);
+
+/* After pipeline_finish(), writes the summary and the fate of each output to stderr. Returns
+ * whether all were written. */
+bool pipeline_report(const struct pipeline *pipeline);
+
+/* Without pipeline_finish(), no file is left and none is replaced. */
+void pipeline_free(struct pipeline *pipeline);
+DEFINE_AUTO(pipeline)

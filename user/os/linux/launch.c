@@ -1,0 +1,174 @@
+#include "os/launch.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "base/units.h"
+#include "os/clock.h"
+#include "os/linux/invoker.h"
+
+enum {
+    STATUS_NOT_RUN = 127,
+    STATUS_SIGNAL_BASE = 128,
+};
+
+struct launch {
+    const char *program;
+    pid_t pid;   /* 0 once reaped */
+    int channel; /* a byte lets the child go; it answers with a failure, or closes it by exec */
+};
+
+struct child_failure {
+    enum {
+        FAILED_TO_CHANGE_USER,
+        FAILED_TO_EXEC,
+    } step;
+    int code;
+};
+
+__attribute__((noreturn)) static void run_child(char *const *argv, int channel)
+{
+    char go = 0;
+    if (TEMP_FAILURE_RETRY(recv(channel, &go, 1, 0)) != 1)
+        _exit(STATUS_NOT_RUN);
+
+    struct child_failure failure = {.step = FAILED_TO_CHANGE_USER};
+    struct invoker invoker;
+    if (!invoker_find(&invoker) || invoker_become(invoker)) {
+        failure.step = FAILED_TO_EXEC;
+        execvp(argv[0], argv);
+    }
+    failure.code = errno;
+    send(channel, &failure, sizeof(failure), MSG_NOSIGNAL);
+    _exit(STATUS_NOT_RUN);
+}
+
+struct error *launch_hold(char *const *argv, struct launch **out)
+{
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
+        return error_new(ERROR_FAILED, "cannot launch %s: %s", argv[0], strerror(errno));
+
+    pid_t pid = fork();
+    if (pid == 0) {
+        close(ends[0]);
+        run_child(argv, ends[1]);
+    }
+    int code = errno;
+    close(ends[1]);
+    if (pid < 0) {
+        close(ends[0]);
+        return error_new(ERROR_FAILED, "cannot launch %s: %s", argv[0], strerror(code));
+    }
+    *out = xalloc(sizeof(**out));
+    **out = (struct launch){.program = argv[0], .pid = pid, .channel = ends[0]};
+    return NULL;
+}
+
+int launch_pid(const struct launch *launch)
+{
+    return launch->pid;
+}
+
+static struct error *exec_error(const char *program, int code)
+{
+    struct invoker invoker;
+    bool under_sudo = invoker_find(&invoker);
+    const char *extension = strrchr(program, '.');
+    const char *remedy = "";
+    if (extension && strcmp(extension, ".py") == 0)
+        remedy = ". Name the interpreter too: -- python3 SCRIPT";
+    else if (code == ENOENT && access(program, F_OK) == 0 && strchr(program, '/'))
+        remedy = ". The file is there, so check the interpreter on its #! line";
+    else if (code == ENOENT && strchr(program, ' '))
+        remedy = ". Give the command and its arguments as separate words, without quotes";
+    else if (code == ENOENT && !strchr(program, '/'))
+        remedy = under_sudo ? ". sudo resets PATH: give the full path"
+                            : ". It is not on PATH: give the full path";
+    else if (code == EACCES && under_sudo)
+        remedy = ". Under sudo, the command runs as the user who invoked sudo";
+    return error_new(ERROR_FAILED, "cannot run %s: %s%s", program, strerror(code), remedy);
+}
+
+struct error *launch_release(struct launch *launch)
+{
+    /* A child that a signal ended while it was held answers nothing; launch_end() tells of it. */
+    send(launch->channel, "", 1, MSG_NOSIGNAL);
+    struct child_failure failure;
+    if (TEMP_FAILURE_RETRY(recv(launch->channel, &failure, sizeof(failure), 0)) != sizeof(failure))
+        return NULL;
+    if (failure.step == FAILED_TO_EXEC)
+        return exec_error(launch->program, failure.code);
+    return error_new(ERROR_PERMISSION,
+                     "cannot run %s as the user who invoked sudo: %s. Unset SUDO_UID to run it as "
+                     "root",
+                     launch->program, strerror(failure.code));
+}
+
+static bool has_ended(const struct launch *launch)
+{
+    siginfo_t info = {0};
+    return waitid(P_PID, launch->pid, &info, WEXITED | WNOHANG | WNOWAIT) != 0 || info.si_pid != 0;
+}
+
+static void doze(void)
+{
+    nanosleep(&(struct timespec){.tv_nsec = 2 * NS_PER_MS}, NULL);
+}
+
+static int reap(struct launch *launch)
+{
+    int status = 0;
+    TEMP_FAILURE_RETRY(waitpid(launch->pid, &status, 0));
+    launch->pid = 0;
+    return status;
+}
+
+/* Returns the signal that the command has now been given. */
+static int pass_on(const struct launch *launch, enum stop_request request)
+{
+    int number = request == STOP_TERMINATE ? SIGTERM : SIGINT;
+    /* A second SIGINT would break into the clean-up that the terminal's own has started. */
+    if (request != STOP_KEYBOARD || getpgid(launch->pid) != getpgrp())
+        kill(launch->pid, number);
+    return number;
+}
+
+struct launch_result launch_end(struct launch *launch, enum stop_request request, uint64_t grace_ns)
+{
+    while (request == STOP_NONE && !has_ended(launch)) {
+        doze();
+        request = signals_stop_request();
+    }
+    int asked_with = request == STOP_NONE ? 0 : pass_on(launch, request);
+    uint64_t deadline_ns = clock_monotonic_ns() + grace_ns;
+    while (!has_ended(launch) && clock_monotonic_ns() < deadline_ns)
+        doze();
+    bool killed = !has_ended(launch) && kill(launch->pid, SIGKILL) == 0;
+
+    int status = reap(launch);
+    if (WIFEXITED(status))
+        return (struct launch_result){.fate = LAUNCH_EXITED, .status = WEXITSTATUS(status)};
+    int number = WTERMSIG(status);
+    enum launch_fate fate = number == asked_with ? LAUNCH_STOPPED : LAUNCH_SIGNALLED;
+    return (struct launch_result){.fate = killed ? LAUNCH_KILLED : fate,
+                                  .status = STATUS_SIGNAL_BASE + number,
+                                  .signal_name = strsignal(number)};
+}
+
+void launch_free(struct launch *launch)
+{
+    if (!launch)
+        return;
+    close(launch->channel);
+    if (launch->pid) {
+        kill(launch->pid, SIGKILL);
+        reap(launch);
+    }
+    free(launch);
+}

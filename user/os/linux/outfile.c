@@ -1,0 +1,271 @@
+#include "os/outfile.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "os/linux/invoker.h"
+#include "os/linux/path.h"
+#include "os/signals.h"
+
+enum {
+    MAX_NAMES_TRIED = 10000,
+    READER_CHECK_MS = 20,
+    BUFFER_BYTES = 64 * 1024,
+};
+
+struct outfile {
+    char *name;
+    struct path_entry entry;
+    char *created; /* what we made in entry.directory, until it is committed; else NULL */
+    bool replaces; /* `created` is a temporary name, to become entry.name */
+    int fd;
+    FILE *stream;
+    int failure; /* the errno of the first write that failed */
+    char buffer[BUFFER_BYTES];
+};
+
+static struct error *cannot_write(const struct outfile *file, const char *cause)
+{
+    return error_new(ERROR_FAILED, "cannot write %s: %s", file->name, cause);
+}
+
+static struct error *refusal(const struct outfile *file, int code)
+{
+    AUTO(heap) char *cause = xformat("%s. Choose another path with -o", strerror(code));
+    return cannot_write(file, cause);
+}
+
+/* stdio would remember that a write failed, but not why. */
+static ssize_t write_all(void *cookie, const char *bytes, size_t size_bytes)
+{
+    struct outfile *file = cookie;
+    for (size_t done = 0; done < size_bytes && !file->failure;) {
+        ssize_t written = write(file->fd, bytes + done, size_bytes - done);
+        if (written >= 0)
+            done += written;
+        else if (errno == EAGAIN)
+            poll(&(struct pollfd){.fd = file->fd, .events = POLLOUT}, 1, -1);
+        else if (errno != EINTR)
+            file->failure = errno;
+    }
+    return (ssize_t)size_bytes;
+}
+
+static struct outfile *outfile_new(const char *name)
+{
+    struct outfile *file = xalloc(sizeof(*file));
+    file->name = xstrdup(name);
+    file->entry.directory = -1;
+    file->fd = -1;
+    return file;
+}
+
+static struct error *add_stream(struct outfile *file)
+{
+    file->stream = fopencookie(file, "w", (cookie_io_functions_t){.write = write_all});
+    if (!file->stream)
+        return cannot_write(file, strerror(errno));
+    setvbuf(file->stream, file->buffer, _IOFBF, sizeof(file->buffer));
+    return NULL;
+}
+
+static struct error *find_entry(struct outfile *file)
+{
+    AUTO(error) struct error *error = path_entry_find(file->name, &file->entry);
+    return error ? cannot_write(file, error->message) : NULL;
+}
+
+/* Creates the first of STEM.EXT, STEM-2.EXT, ... that is not there yet. */
+static struct error *create(struct outfile *file, const char *stem, const char *extension,
+                            mode_t mode)
+{
+    for (int n = 1; file->fd < 0; n++) {
+        AUTO(heap)
+        char *name =
+            n == 1 ? xformat("%s%s", stem, extension) : xformat("%s-%d%s", stem, n, extension);
+        file->fd =
+            openat(file->entry.directory, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+        if (file->fd >= 0)
+            file->created = TAKE(name);
+        else if (errno != EEXIST || n == MAX_NAMES_TRIED)
+            return refusal(file, errno);
+    }
+    struct invoker invoker;
+    if (invoker_find(&invoker) && fchown(file->fd, invoker.uid, invoker.gid) != 0)
+        log_message("cannot hand %s to the user who invoked sudo: %s", file->name, strerror(errno));
+    return NULL;
+}
+
+/* Finds now what would make the rename fail at the end, or what the file's mode forbids. */
+static struct error *check_replaceable(const struct outfile *file)
+{
+    const struct path_entry *entry = &file->entry;
+    if (faccessat(entry->directory, entry->name, W_OK, AT_EACCESS) != 0)
+        return refusal(file, errno);
+
+    struct stat directory;
+    uid_t us = geteuid();
+    if (us != 0 && entry->status.st_uid != us && fstat(entry->directory, &directory) == 0 &&
+        (directory.st_mode & S_ISVTX) && directory.st_uid != us)
+        return refusal(file, EPERM);
+
+    struct statx details;
+    if (statx(entry->directory, entry->name, AT_SYMLINK_NOFOLLOW, 0, &details) == 0 &&
+        (details.stx_attributes & STATX_ATTR_MOUNT_ROOT))
+        return cannot_write(file, "a mounted file cannot be replaced. Mount its directory instead");
+    return NULL;
+}
+
+static struct error *open_replacement(struct outfile *file)
+{
+    const struct path_entry *entry = &file->entry;
+    if (entry->exists)
+        TRY(check_replaceable(file));
+
+    /* A profile that was made private stays so. */
+    bool keeps_mode = entry->exists && path_trusts(entry->status.st_uid);
+    mode_t mode = keeps_mode ? entry->status.st_mode & ACCESSPERMS : DEFFILEMODE;
+    AUTO(heap) char *stem = xformat(".pybpfprof-%d", getpid());
+    file->replaces = true;
+    return create(file, stem, ".tmp", mode);
+}
+
+/* Shares an inherited descriptor, since opening it anew would lose its offset and append mode. */
+static struct error *open_inherited(struct outfile *file, int fd)
+{
+    /* Only our own descriptors are close-on-exec. */
+    if (fcntl(fd, F_GETFD) != 0 || (fcntl(fd, F_GETFL) & O_ACCMODE) == O_RDONLY)
+        return cannot_write(file, "it is not open for writing");
+    file->fd = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    return file->fd < 0 ? refusal(file, errno) : NULL;
+}
+
+static bool is_directory(int fd, const struct stat *wanted)
+{
+    struct stat status;
+    return fstat(fd, &status) == 0 && status.st_dev == wanted->st_dev &&
+           status.st_ino == wanted->st_ino;
+}
+
+static struct error *open_in_place(struct outfile *file)
+{
+    const struct path_entry *entry = &file->entry;
+    bool is_proc_link = S_ISLNK(entry->status.st_mode);
+    struct stat ours;
+    if (is_proc_link && stat("/proc/self/fd", &ours) == 0 && is_directory(entry->directory, &ours))
+        return open_inherited(file, (int)strtol(entry->name, NULL, 10));
+
+    int flags =
+        O_WRONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC | (is_proc_link ? O_APPEND : O_NOFOLLOW);
+    for (int tries = 0; (file->fd = openat(entry->directory, entry->name, flags)) < 0; tries++) {
+        if (errno != ENXIO || !S_ISFIFO(entry->status.st_mode))
+            return refusal(file, errno);
+        if (signals_stop_request() != STOP_NONE)
+            return cannot_write(file, "nothing reads from it");
+        if (tries == 1000 / READER_CHECK_MS)
+            log_message("waiting for a reader of %s", file->name);
+        poll(NULL, 0, READER_CHECK_MS);
+    }
+    struct stat opened;
+    if (!is_proc_link && (fstat(file->fd, &opened) != 0 || S_ISREG(opened.st_mode)))
+        return cannot_write(file, "it was replaced while it was being opened");
+    return NULL;
+}
+
+struct error *outfile_open(const char *path, struct outfile **out)
+{
+    bool is_stdout = strcmp(path, "-") == 0;
+    AUTO(outfile) struct outfile *file = outfile_new(is_stdout ? "stdout" : path);
+    if (is_stdout) {
+        TRY(open_inherited(file, STDOUT_FILENO));
+    } else {
+        TRY(find_entry(file));
+        bool is_special = file->entry.exists && !S_ISREG(file->entry.status.st_mode);
+        TRY(is_special ? open_in_place(file) : open_replacement(file));
+    }
+    TRY(add_stream(file));
+    *out = TAKE(file);
+    return NULL;
+}
+
+struct error *outfile_open_new(const char *stem, const char *extension, struct outfile **out)
+{
+    AUTO(heap) char *name = xformat("%s%s", stem, extension);
+    AUTO(outfile) struct outfile *file = outfile_new(name);
+    file->entry.directory = open(".", O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (file->entry.directory < 0)
+        return refusal(file, errno);
+    TRY(create(file, stem, extension, DEFFILEMODE));
+    free(file->name);
+    file->name = xstrdup(file->created);
+    TRY(add_stream(file));
+    *out = TAKE(file);
+    return NULL;
+}
+
+FILE *outfile_stream(const struct outfile *file)
+{
+    return file->stream;
+}
+
+const char *outfile_name(const struct outfile *file)
+{
+    return file->name;
+}
+
+bool outfile_has_failed(const struct outfile *file)
+{
+    return file->failure != 0;
+}
+
+bool outfile_collides(const struct outfile *a, const struct outfile *b)
+{
+    struct stat directory;
+    return a->replaces && b->replaces && strcmp(a->entry.name, b->entry.name) == 0 &&
+           fstat(a->entry.directory, &directory) == 0 &&
+           is_directory(b->entry.directory, &directory);
+}
+
+void outfile_abandon(struct outfile *file)
+{
+    file->failure = ECANCELED;
+}
+
+struct error *outfile_commit(struct outfile *file)
+{
+    fflush(file->stream);
+    /* Network and copy-on-write file systems report a full disk only now. */
+    if (!file->failure && file->created && fdatasync(file->fd) != 0 && errno != EINVAL)
+        file->failure = errno;
+    if (file->failure)
+        return cannot_write(file, strerror(file->failure));
+
+    AUTO(heap) char *created = TAKE(file->created);
+    int directory = file->entry.directory;
+    if (file->replaces && renameat(directory, created, directory, file->entry.name) != 0)
+        return error_new(ERROR_FAILED, "cannot replace %s: %s. The profile is beside it, in %s",
+                         file->name, strerror(errno), created);
+    return NULL;
+}
+
+void outfile_free(struct outfile *file)
+{
+    if (!file)
+        return;
+    outfile_abandon(file);
+    if (file->stream)
+        fclose(file->stream);
+    if (file->fd >= 0)
+        close(file->fd);
+    if (file->created)
+        unlinkat(file->entry.directory, file->created, 0);
+    if (file->entry.directory >= 0)
+        close(file->entry.directory);
+    free(file->created);
+    free(file->name);
+    free(file);
+}
