@@ -1,0 +1,154 @@
+/* Feeds a made-up stream through shaping, the totals and one output, as `record` wires them. */
+#pragma once
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#include <cmocka.h>
+
+#include "base/containers.h"
+#include "base/units.h"
+#include "output/output.h"
+#include "profile/profile.h"
+#include "profile/shape.h"
+
+#define PERIOD_NS ((int64_t)(10 * NS_PER_MS))
+
+#define assert_contains(text, part)                                                                \
+    do {                                                                                           \
+        const char *text_ = (text);                                                                \
+        if (!strstr(text_, part))                                                                  \
+            fail_msg("no \"%s\" in:\n%s", part, text_);                                            \
+    } while (0)
+
+struct stream {
+    struct sink sink;
+    struct shape *shape;
+    struct profile *profile;
+    struct tables *tables;
+    const struct output_format *format;
+    struct output output;
+    char *text;
+    size_t text_bytes;
+};
+
+static inline void stream_take(struct sink *sink, const struct event *event)
+{
+    struct stream *stream = (struct stream *)sink;
+    sink_send(profile_sink(stream->profile), event);
+    if (stream->format && stream->format->take)
+        stream->format->take(&stream->output, event);
+}
+
+static inline void stream_send(struct stream *stream, struct event event)
+{
+    sink_send(shape_sink(stream->shape), &event);
+}
+
+/* Its tid is 100 + id. */
+static inline void stream_thread(struct stream *stream, thread_id id, const char *name)
+{
+    stream_send(stream, (struct event){EVENT_THREAD, .thread = {id, 1, 100 + (int32_t)id, name}});
+}
+
+static inline void stream_epoch(struct stream *stream)
+{
+    AUTO(tables) struct tables *previous = stream->tables;
+    stream->tables = tables_new();
+    stream_send(stream, (struct event){EVENT_EPOCH, .epoch = {stream->tables}});
+    stream_send(stream,
+                (struct event){EVENT_PROCESS, .process = {1, 100, 99, "python app.py", "3.13.1"}});
+    stream_thread(stream, 1, "");
+}
+
+/* `format` may be NULL. */
+static inline struct stream *stream_new_shaped(const char *format, struct shape_options options)
+{
+    struct stream *stream = xalloc(sizeof(*stream));
+    stream->sink.take = stream_take;
+    stream->shape = shape_new(options, &stream->sink);
+    stream->output.profile = stream->profile = profile_new();
+    stream->output.file = open_memstream(&stream->text, &stream->text_bytes);
+    for (size_t i = 0; format && output_formats[i]; i++)
+        if (strcmp(output_formats[i]->name, format) == 0)
+            stream->format = output_formats[i];
+    stream_send(stream, (struct event){EVENT_START, .start = {7, PERIOD_NS, MODE_CPU, "bpf"}});
+    stream_epoch(stream);
+    return stream;
+}
+
+static inline struct stream *stream_new(const char *format)
+{
+    return stream_new_shaped(format, (struct shape_options){0});
+}
+
+/* `spec` is like "main:12|work:25|<GC>". A function is defined at its line rounded down to ten. */
+static inline stack_id stream_stack(struct stream *stream, const char *spec)
+{
+    struct tables *tables = stream->tables;
+    AUTO(heap) char *copy = xstrdup(spec);
+    stack_id stack = 0;
+    for (char *name = strtok(copy, "|"); name; name = strtok(NULL, "|")) {
+        struct frame frame = {.kind = FRAME_MARKER};
+        char *colon = strrchr(name, ':');
+        if (colon) {
+            *colon = '\0';
+            frame.kind = FRAME_PYTHON;
+            frame.file = tables_add_string(tables, "app.py");
+            frame.path = tables_add_string(tables, "/srv/app.py");
+            frame.line = atoi(colon + 1);
+            frame.first_line = frame.line / 10 * 10;
+        }
+        frame.name = tables_add_string(tables, name);
+        stack = tables_add_stack(tables, stack, tables_add_frame(tables, frame));
+    }
+    return stack;
+}
+
+static inline struct event stream_sample(struct stream *stream, const char *spec)
+{
+    struct sample_event sample = {
+        .thread = 1,
+        .stack = stream_stack(stream, spec),
+        .weight = PERIOD_NS,
+        .gil = true,
+        .gc = strstr(spec, MARKER_GC),
+    };
+    return (struct event){EVENT_SAMPLE, .time_ns = 5, .sample = sample};
+}
+
+static inline void stream_samples(struct stream *stream, const char *spec, int count)
+{
+    struct event event = stream_sample(stream, spec);
+    while (count--)
+        stream_send(stream, event);
+}
+
+static inline void stream_loss(struct stream *stream, enum loss_reason reason, uint64_t count)
+{
+    stream_send(stream, (struct event){EVENT_LOSS, .loss = {reason, count}});
+}
+
+/* Ends the stream after one second, and returns all that has been written. */
+static inline const char *stream_finish(struct stream *stream)
+{
+    stream_send(stream, (struct event){EVENT_END, .time_ns = NS_PER_S});
+    if (stream->format)
+        stream->format->finish(&stream->output);
+    fflush(stream->output.file);
+    return stream->text;
+}
+
+static inline void stream_free(struct stream *stream)
+{
+    fclose(stream->output.file);
+    free(stream->text);
+    shape_free(stream->shape);
+    profile_free(stream->profile);
+    tables_free(stream->tables);
+    free(stream);
+}
+DEFINE_AUTO(stream)
