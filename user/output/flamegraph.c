@@ -16,6 +16,9 @@ enum {
     FOOTER_PX = 32,
 };
 
+/* Narrower frames cost time to lay out and cannot be seen, so they wait for a zoom. */
+static const double VISIBLE_PERCENT = 0.02;
+
 static const unsigned char SCRIPT[] = {
 #include "web/flamegraph.js.inc"
 };
@@ -71,8 +74,8 @@ static void put_colour(FILE *file, const struct call_node *node)
 static void put_frame(FILE *file, const struct call_node *node, uint64_t all)
 {
     double share = all ? percent(node->total, all) : 100;
-    fprintf(file, "<g data-start=\"%" PRIu64 "\" data-count=\"%" PRIu64 "\"><title>", node->start,
-            node->total);
+    fprintf(file, "<g data-start=\"%" PRIu64 "\" data-count=\"%" PRIu64 "\"%s><title>", node->start,
+            node->total, share < VISIBLE_PERCENT ? " display=\"none\"" : "");
     put_escaped(file, node->label);
     fprintf(file, " (%s samples, %.2f%%)</title>", figure_count(node->total).text, share);
     fprintf(file, "<svg x=\"%.4f%%\" y=\"%" PRIu32 "\" width=\"%.4f%%\" height=\"%d\">",

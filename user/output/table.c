@@ -17,7 +17,7 @@ static const char HEADER[] = "\n"
 static const char LEGEND[] =
     "\n"
     "Legend\n"
-    "  own         on top of the stack: running its own code, or C code that it called\n"
+    "  own         on top of the stack: in its own code, or in C code that it called\n"
     "  cumulative  anywhere on the stack, counted once however often it recurses\n"
     "  share       of the time of all samples, in all threads\n";
 

@@ -1,5 +1,7 @@
 #include "profile/profile.h"
 
+#include <string.h>
+
 #include "base/containers.h"
 #include "base/units.h"
 
@@ -7,6 +9,7 @@ struct collector {
     struct sink sink;
     struct profile profile;
     struct stack_copier copier;
+    uint32_t *last_tally; /* stb_ds array by stack: a guess that saves hashing most samples */
     char *backend;
 };
 
@@ -45,6 +48,25 @@ static void note_thread(struct profile *profile, const struct thread_event *even
         replace_text(&thread->name, event->name);
 }
 
+static struct tally *find_tally(struct collector *collector, struct tally_key key)
+{
+    struct profile *profile = &collector->profile;
+    while (arrlenu(collector->last_tally) <= key.stack)
+        arrput(collector->last_tally, 0);
+    ptrdiff_t index = collector->last_tally[key.stack];
+    if (profile->tallies && memcmp(&profile->tallies[index].key, &key, sizeof(key)) == 0)
+        return &profile->tallies[index];
+
+    index = hmgeti(profile->tallies, key);
+    if (index < 0) {
+        index = hmlen(profile->tallies);
+        struct tally tally = {.key = key};
+        hmputs(profile->tallies, tally);
+    }
+    collector->last_tally[key.stack] = (uint32_t)index;
+    return &profile->tallies[index];
+}
+
 static void note_sample(struct collector *collector, const struct sample_event *sample)
 {
     struct profile *profile = &collector->profile;
@@ -61,14 +83,7 @@ static void note_sample(struct collector *collector, const struct sample_event *
                                      tables_add_marker(profile->tables, MARKER_NO_FRAMES));
 
     struct total total = {.weight = sample->weight, .samples = 1};
-    ptrdiff_t index = hmgeti(profile->tallies, key);
-    if (index >= 0) {
-        total_add(&profile->tallies[index].total, total);
-    } else {
-        struct tally tally = {key, total};
-        hmputs(profile->tallies, tally);
-    }
-
+    total_add(&find_tally(collector, key)->total, total);
     total_add(&profile->all, total);
     total_add(&profile->by_state[sample->state], total);
     if (sample->gc)
@@ -147,6 +162,7 @@ void profile_free(struct profile *profile)
 
     struct collector *collector = collector_of(profile);
     stack_copier_reset(&collector->copier);
+    arrfree(collector->last_tally);
     free(collector->backend);
     free(collector);
 }

@@ -3,9 +3,9 @@
 "use strict";
 
 (() => {
-  const HINT =
-    "Click a frame to zoom.  Keys: arrows move, Enter zooms, / searches, Esc resets.";
+  const HINT = "Click a frame to zoom.  Keys: arrows move, Enter zooms, / searches, Esc resets.";
   const HEADER_PX = 84;
+  const VISIBLE_SHARE = 0.0002;
   const TEXT_MARGIN_PX = 7;
 
   /**
@@ -82,7 +82,7 @@
   function isInView(frame) {
     const overlaps =
       frame.start < zoomed.start + zoomed.count && zoomed.start < frame.start + frame.count;
-    return overlaps || frame === root;
+    return (overlaps && frame.count >= zoomed.count * VISIBLE_SHARE) || frame === root;
   }
 
   /**
@@ -101,7 +101,8 @@
     const graphPx = graph.width.baseVal.value;
     for (const frame of frames) {
       const inView = isInView(frame);
-      frame.group.setAttribute("display", inView ? "inline" : "none");
+      if (inView) frame.group.removeAttribute("display");
+      else if (!frame.group.hasAttribute("display")) frame.group.setAttribute("display", "none");
       if (!inView) continue;
       const fills = frame.y <= zoomed.y;
       const left = fills ? 0 : (frame.start - zoomed.start) / zoomed.count;
