@@ -1,5 +1,6 @@
 #include "cli/arguments.h"
 
+#include <ctype.h>
 #include <getopt.h>
 #include <string.h>
 
@@ -107,6 +108,18 @@ static struct error *check_spelling(const struct syntax *syntax, const char *wor
     return NULL;
 }
 
+/* Takes what getopt_long() found in `word`, or in the word after it, for an option's value. */
+static struct error *find_value(const char *word, int code, char *const *argv, const char **out)
+{
+    bool is_apart = optarg == argv[optind - 1];
+    /* getopt_long() would take the "--" of "-o -- python3" for a path. */
+    if (is_apart && optarg[0] == '-' && optarg[1] && !isdigit((unsigned char)optarg[1]))
+        return error_new(ERROR_USAGE, "%s needs a value", word);
+    /* py-spy takes "-r=100". */
+    *out = optarg + (!is_apart && code < CODE_FIRST_LONG && optarg[0] == '=');
+    return NULL;
+}
+
 static struct error *apply(const struct cli_option *option, const char *value,
                            struct arguments *arguments)
 {
@@ -146,10 +159,9 @@ static struct error *read_options(const struct command *command, int argc, char 
         }
         TRY(check_spelling(&syntax, word, code, out));
         const struct cli_option *option = option_of(command, code);
-        const char *value = option->value ? optarg : NULL;
-        /* py-spy takes "-r=100". */
-        if (value && value[0] == '=' && code < CODE_FIRST_LONG && value != argv[optind - 1])
-            value++;
+        const char *value = NULL;
+        if (option->value)
+            TRY(find_value(word, code, argv, &value));
         TRY(apply(option, value, out));
     }
 }

@@ -22,7 +22,7 @@ struct run {
 
 static void run_release(struct run *run)
 {
-    /* The pipeline may still refer to the capture's tables. */
+    /* A format that has not finished may still refer to the capture's tables. */
     pipeline_free(run->pipeline);
     capture_free(run->capture);
     launch_free(run->launch);
@@ -73,6 +73,8 @@ static struct error *start(struct run *run)
     TRY(capture_open(arguments->capture, &run->capture));
     TRY(run->launch ? capture_add_launched(run->capture, launch_pid(run->launch))
                     : capture_add_running(run->capture, arguments->pid));
+    if (signals_stop_request() != STOP_NONE)
+        return error_new(ERROR_FAILED, "stopped before sampling began");
     TRY(capture_start(run->capture, pipeline_sink(run->pipeline)));
 
     if (!arguments->hide_progress && terminal_is_attached(stderr))

@@ -9,7 +9,8 @@
 
 enum {
     MAX_WORD_BYTES = 40,
-    MIN_PREFIX_BYTES = 4,
+    MIN_PREFIX_BYTES = 3,
+    BYTES_PER_EDIT = 4, /* a longer word is still recognised with more slips */
 };
 
 /* Insertions, deletions, changes and swaps of neighbours, ignoring case. */
@@ -33,17 +34,30 @@ static size_t count_edits(const char *a, size_t a_length, const char *b, size_t 
     return edits[a_length][b_length];
 }
 
+static const char *only_completion(const char *typed, const char *const *words, size_t count)
+{
+    const char *found = NULL;
+    for (size_t i = 0; i < count; i++) {
+        if (strncasecmp(typed, words[i], strlen(typed)) != 0)
+            continue;
+        if (found)
+            return NULL;
+        found = words[i];
+    }
+    return found;
+}
+
 const char *words_nearest(const char *typed, const char *const *words, size_t count)
 {
     size_t length = strnlen(typed, MAX_WORD_BYTES);
-    size_t fewest = length / 4 + 1 + (length == 3);
-    const char *nearest = NULL;
+    const char *nearest = length >= MIN_PREFIX_BYTES ? only_completion(typed, words, count) : NULL;
+    if (nearest)
+        return nearest;
+    size_t too_many = (length + 1) / BYTES_PER_EDIT + 1;
     for (size_t i = 0; i < count; i++) {
         size_t edits = count_edits(typed, length, words[i], strnlen(words[i], MAX_WORD_BYTES));
-        if (length >= MIN_PREFIX_BYTES && strncasecmp(typed, words[i], length) == 0)
-            edits = MIN(edits, 1);
-        if (edits < fewest) {
-            fewest = edits;
+        if (edits < too_many) {
+            too_many = edits;
             nearest = words[i];
         }
     }

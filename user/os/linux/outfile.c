@@ -131,7 +131,10 @@ static struct error *open_replacement(struct outfile *file)
     mode_t mode = keeps_mode ? entry->status.st_mode & ACCESSPERMS : DEFFILEMODE;
     AUTO(heap) char *stem = xformat(".pybpfprof-%d", getpid());
     file->replaces = true;
-    return create(file, stem, ".tmp", mode);
+    TRY(create(file, stem, ".tmp", mode));
+    if (keeps_mode)
+        fchmod(file->fd, mode); /* gives back what the umask took */
+    return NULL;
 }
 
 /* Shares an inherited descriptor, since opening it anew would lose its offset and append mode. */
@@ -241,6 +244,8 @@ struct error *outfile_commit(struct outfile *file)
     /* Network and copy-on-write file systems report a full disk only now. */
     if (!file->failure && file->created && fdatasync(file->fd) != 0 && errno != EINVAL)
         file->failure = errno;
+    close(file->fd);
+    file->fd = -1;
     if (file->failure)
         return cannot_write(file, strerror(file->failure));
 

@@ -1,16 +1,26 @@
 #include "os/signals.h"
 
 #include <signal.h>
+#include <stdbool.h>
 #include <stddef.h>
 
 static volatile sig_atomic_t first_request = STOP_NONE;
+
+/* A script's background job ignores SIGINT, and so does the command that it launches. */
+static volatile sig_atomic_t interrupt_was_ignored;
+
+static bool is_ignored(int number)
+{
+    struct sigaction action;
+    return sigaction(number, NULL, &action) == 0 && action.sa_handler == SIG_IGN;
+}
 
 static void note_request(int number, siginfo_t *info, void *context)
 {
     (void)context;
     if (first_request != STOP_NONE)
         return;
-    if (number != SIGINT)
+    if (number != SIGINT || interrupt_was_ignored)
         first_request = STOP_TERMINATE;
     else
         first_request = info->si_code == SI_KERNEL ? STOP_KEYBOARD : STOP_INTERRUPT;
@@ -21,12 +31,10 @@ void signals_catch(void)
     /* SA_RESTART keeps a write whole. Waits with a timeout return early all the same. */
     struct sigaction action = {.sa_sigaction = note_request, .sa_flags = SA_SIGINFO | SA_RESTART};
     sigfillset(&action.sa_mask);
+    interrupt_was_ignored = is_ignored(SIGINT);
     sigaction(SIGINT, &action, NULL);
     sigaction(SIGTERM, &action, NULL);
-
-    struct sigaction inherited;
-    sigaction(SIGHUP, NULL, &inherited);
-    if (inherited.sa_handler != SIG_IGN) /* as under nohup */
+    if (!is_ignored(SIGHUP)) /* as under nohup */
         sigaction(SIGHUP, &action, NULL);
 
     signal(SIGPIPE, SIG_IGN);
