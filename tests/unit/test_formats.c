@@ -171,9 +171,9 @@ static void test_flamegraph_of_many_deep_stacks_keeps_the_widest_frames(void **s
         stream_send(stream, event);
     }
     const char *text = stream_finish(stream);
-    assert_int_equal(occurrences(text, "<title>"), 20000);
+    assert_int_equal(occurrences(text, "<title>"), 10000);
     assert_int_equal(occurrences(text, "<title>root (app.py:10) "), 4096);
-    assert_contains(text, "the 20,961 narrowest frames are not drawn");
+    assert_contains(text, "the 30,961 narrowest frames are not drawn");
 }
 
 int main(void)

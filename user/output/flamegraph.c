@@ -10,7 +10,7 @@
 #include "output/label.h"
 
 enum {
-    MAX_FRAMES = 20000, /* more would make a browser crawl */
+    MAX_FRAMES = 10000, /* more would make a browser crawl */
     HEADER_PX = 84,     /* web/flamegraph.js knows this too */
     ROW_PX = 18,
     FOOTER_PX = 32,
