@@ -13,17 +13,20 @@ const struct command *const commands[] = {
     NULL,
 };
 
-static struct error *find_command(const char *name, const struct command **out)
+static const struct command *find_command(const char *name)
+{
+    const struct command *const *command = commands;
+    while (*command && strcmp(name, (*command)->name) != 0)
+        command++;
+    return *command;
+}
+
+static struct error *unknown_command(const char *name)
 {
     const char *names[COUNT_OF(commands)];
     size_t count = 0;
-    for (; commands[count]; count++) {
+    for (; commands[count]; count++)
         names[count] = commands[count]->name;
-        if (strcmp(name, names[count]) == 0) {
-            *out = commands[count];
-            return NULL;
-        }
-    }
     const char *nearest = words_nearest(name, names, count);
     if (nearest)
         return error_new(ERROR_USAGE, "unknown command '%s'. Did you mean %s?", name, nearest);
@@ -59,13 +62,18 @@ static struct error *dispatch(int argc, char **argv, const struct command **comm
     const char *first = argv[0];
     if (strcmp(first, "-V") == 0 || strcmp(first, "--version") == 0)
         return show_version();
-    if (strcmp(first, "-h") == 0 || strcmp(first, "--help") == 0 || strcmp(first, "help") == 0) {
-        if (argc > 1)
-            TRY(find_command(argv[1], command));
-        return show_help(*command);
-    }
+    bool is_help =
+        strcmp(first, "-h") == 0 || strcmp(first, "--help") == 0 || strcmp(first, "help") == 0;
+    if (is_help && argc == 1)
+        return show_help(NULL);
 
-    TRY(find_command(first, command));
+    const char *name = is_help ? argv[1] : first;
+    *command = find_command(name);
+    if (!*command)
+        return unknown_command(name);
+    if (is_help)
+        return show_help(*command);
+
     __attribute__((cleanup(arguments_release))) struct arguments arguments = {0};
     TRY(arguments_parse(*command, argc, argv, &arguments));
     if (arguments.help)
