@@ -16,11 +16,11 @@ LDLIBS := -lbpf -lelf -lz -lm
 # Version 3 of the instruction set has the 32-bit jumps that Linux 6.1's verifier needs to follow
 # our bounds checks.
 BPF_CFLAGS := -target bpf -mcpu=v3 -O2 -g -std=gnu11 -ffreestanding -Wall -Werror \
-	-DTARGET_$(ARCH) -Iuser -I.
+	-DTARGET_$(ARCH) -Iuser -I. -idirafter /usr/include/$(shell $(CLANG) -print-multiarch)
 
-SOURCES := $(filter-out user/main.c,$(wildcard user/*/*.c user/os/linux/*.c))
+SOURCES := $(filter-out user/main.c,$(wildcard user/*/*.c user/os/linux/*.c user/capture/bpf/*.c))
 BPF_SOURCES := $(wildcard bpf/*.bpf.c)
-SKELETON := $(if $(BPF_SOURCES),$(BUILD)/generated/sampler.skel.h)
+SKELETON := $(BUILD)/generated/sampler.skel.h
 WEB_ASSETS := $(patsubst user/output/%,$(BUILD)/generated/%.inc,$(wildcard user/output/web/*))
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(wildcard tests/unit/test_*.c))
 

@@ -13,6 +13,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "profile/loss.h"
 #include "profile/tables.h"
 
 typedef uint32_t process_id; /* one exec image, not a pid */
@@ -43,38 +44,9 @@ enum place {
     IN_COUNT,
 };
 
-/* Why a tick that hit a target did not become a sample. */
-enum loss_reason {
-    LOSS_BUFFER_FULL,
-    LOSS_NO_INTERPRETER,
-    LOSS_NO_PYTHON_FRAMES,
-    LOSS_BETWEEN_FRAMES,
-    LOSS_UNREADABLE,
-    LOSS_SKIPPED_BY_KERNEL,
-    LOSS_TOO_COSTLY,
-    LOSS_NO_THREAD_STORAGE,
-    LOSS_WITHOUT_GIL,
-    LOSS_EXCLUDED_GC,
-    LOSS_COUNT,
-};
-
-enum loss_class {
-    LOSS_IS_FAULT,      /* a stack existed and we do not have it */
-    LOSS_IS_NOT_PYTHON, /* there was no stack to take */
-    LOSS_IS_FILTER,     /* the user asked to leave it out */
-};
-
-struct loss_description {
-    const char *key;   /* for scripts */
-    const char *label; /* for people */
-    const char *advice;
-    enum loss_class class;
-};
-
 extern const char *const mode_names[MODE_COUNT];
 extern const char *const state_names[STATE_COUNT];
 extern const char *const place_names[IN_COUNT];
-extern const struct loss_description loss_descriptions[LOSS_COUNT];
 
 struct start_event {
     uint64_t unix_time_ns; /* the calendar time of this event's time_ns */

@@ -26,6 +26,7 @@ enum frame_kind {
 #define MARKER_GC "<GC>"
 #define MARKER_TRUNCATED "<truncated>"
 #define MARKER_UNKNOWN "<unknown>"
+#define MARKER_SUBINTERPRETER "<subinterpreter %u>"
 
 /* Hashed by its bytes, so it has no padding. */
 struct frame {

@@ -1,0 +1,49 @@
+/* All that the BPF programs know about the processor. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "vmlinux/kernel.h"
+
+#if defined(TARGET_x86_64)
+
+enum {
+    REGISTER_COUNT = 21,
+    REGISTER_PC = 16,
+};
+
+/* Every libc keeps its pthread_t at the thread pointer. */
+static inline bool is_own_pthread(const struct task_struct *task, uint64_t pthread)
+{
+    return task->thread.fsbase == pthread;
+}
+
+#elif defined(TARGET_aarch64)
+
+enum {
+    REGISTER_COUNT = 34,
+    REGISTER_PC = 32,
+};
+
+/* A pthread_t ends at the thread pointer, and its size is the libc's own business. */
+static inline bool is_own_pthread(const struct task_struct *task, uint64_t pthread)
+{
+    return task->thread.uw.tp_value - pthread < 4096;
+}
+
+#else
+#error "pybpfprof's BPF programs are for x86_64 and aarch64"
+#endif
+
+/* struct bpf_perf_event_data, which the system's headers give only for the machine that builds. */
+struct perf_context {
+    uint64_t registers[REGISTER_COUNT];
+    uint64_t sample_period;
+    uint64_t address;
+};
+
+static inline bool is_kernel_address(uint64_t address)
+{
+    return (int64_t)address < 0;
+}

@@ -1,0 +1,154 @@
+/* Gives each code object an identity, and sends its name, file and line table on first sight.
+ *
+ * An address is no identity: code objects die and others are born in their place, with their
+ * strings at the old addresses too. Nor can the reading be left to the loader, for by the time it
+ * looks, the object or its whole process may be gone. */
+
+#include "bpf/common.h"
+
+/* Ids already sent. One that is pushed out by another is merely sent again. */
+static uint64_t sent_codes[1 << 14];
+
+enum {
+    PAGE_BYTES = 4096,
+    UNREADABLE_HASH = 1,
+};
+
+/* Hashes `size_bytes` (HASHED_BYTES at most) of the object buffer, from byte `at`. */
+__noinline int hash_buffer(struct scratch *scratch, uint32_t at, uint32_t size_bytes,
+                           uint64_t *hash)
+{
+    if (!scratch || !hash)
+        return 0;
+    const uint64_t *words = &scratch->stacking.object.words[at % HASHED_BYTES / 8];
+    uint64_t value = *hash;
+    for (uint32_t i = 0; i < HASHED_BYTES / 8; i++) {
+        if (size_bytes < 8 * i + 8) {
+            value = hash_mix(value, words[i] & ((1ULL << size_bytes % 8 * 8) - 1));
+            break;
+        }
+        value = hash_mix(value, words[i]);
+    }
+    *hash = value;
+    return 0;
+}
+
+/* Hashes the length, the start and the end of a str or a bytes object. Most fit in one read. */
+__noinline int hash_object(struct scratch *scratch, const struct layout *layout, int is_str,
+                           uint64_t address, uint64_t *hash)
+{
+    if (!scratch || !layout || !hash)
+        return 0;
+    uint64_t *words = scratch->stacking.object.words;
+    struct object_prefix *prefix = &scratch->stacking.object.prefix;
+    struct py_span span;
+    *hash = UNREADABLE_HASH;
+    bool read_ahead = address % PAGE_BYTES <= PAGE_BYTES - HASHED_BYTES;
+    if (read_ahead ? !memory_read(CURRENT_MEMORY, address, words, HASHED_BYTES)
+                   : !READ_PREFIX(CURRENT_MEMORY, address, prefix->words,
+                                  span_prefix_bytes(layout, is_str)))
+        return 0;
+    if (!span_parse(CURRENT_MEMORY, layout, is_str, address, prefix, &span))
+        return 0;
+
+    *hash = hash_mix(scratch->stacking.salt, span.size_bytes);
+    uint64_t at = span.data - address;
+    if (read_ahead && at < HASHED_BYTES && at % 8 == 0 && at + span.size_bytes <= HASHED_BYTES)
+        return hash_buffer(scratch, at, span.size_bytes, hash);
+
+    uint32_t size_bytes = span.size_bytes < HASHED_BYTES ? span.size_bytes : HASHED_BYTES;
+    if (READ_PREFIX(CURRENT_MEMORY, span.data, scratch->stacking.object.words, size_bytes))
+        hash_buffer(scratch, 0, size_bytes, hash);
+    if (span.size_bytes > HASHED_BYTES &&
+        memory_read(CURRENT_MEMORY, span.data + span.size_bytes - HASHED_BYTES, words,
+                    HASHED_BYTES))
+        hash_buffer(scratch, 0, HASHED_BYTES, hash);
+    return 0;
+}
+
+static inline uint64_t code_id(struct scratch *scratch, const struct layout *layout)
+{
+    const struct code_header *header = &scratch->code.header;
+    uint64_t id = hash_mix(scratch->stacking.salt, scratch->now.image);
+    id = hash_mix(id, header->address);
+    id = hash_mix(id, header->name);
+    id = hash_mix(id, header->line_table);
+    id = hash_mix(id, header->filename);
+    id = hash_mix(id, (uint64_t)scratch->interp_id << 32 | (uint32_t)header->first_line);
+    if (header->version)
+        return hash_mix(id, header->version);
+
+    /* Neighbouring frames mostly share a file, and within one walk nothing dies. */
+    if (scratch->stacking.hashed_filename != header->filename) {
+        scratch->stacking.hashed_filename = header->filename;
+        hash_object(scratch, layout, true, header->filename, &scratch->stacking.filename_hash);
+    }
+    uint64_t name_hash = 0;
+    uint64_t lines_hash = 0;
+    hash_object(scratch, layout, true, header->name, &name_hash);
+    hash_object(scratch, layout, false, header->line_table, &lines_hash);
+    return hash_mix(hash_mix(hash_mix(id, name_hash), lines_hash), scratch->stacking.filename_hash);
+}
+
+/* Appends a part at `at` in the record, and returns where it ends. */
+static inline uint64_t copy_part(struct scratch *scratch, const struct layout *layout, int part,
+                                 remote_addr address, uint64_t at, const uint64_t limit_bytes)
+{
+    struct code_record *record = &scratch->code;
+    struct py_span span;
+    record->parts[part].width = record->parts[part].size_bytes = 0;
+    if (!span_read(CURRENT_MEMORY, layout, part < 2, address, &scratch->stacking.object.prefix,
+                   &span))
+        return at;
+    uint64_t size_bytes = span.size_bytes;
+    barrier_var(size_bytes);
+    if (size_bytes > limit_bytes ||
+        !memory_read(CURRENT_MEMORY, span.data, record->data + at, size_bytes))
+        return at;
+    record->parts[part].width = span.width;
+    record->parts[part].size_bytes = size_bytes;
+    return at + size_bytes;
+}
+
+__noinline int send_code(struct scratch *scratch, const struct layout *layout)
+{
+    if (!scratch || !layout)
+        return 0;
+    struct code_record *record = &scratch->code;
+    const struct code_header *header = &record->header;
+    uint64_t at = copy_part(scratch, layout, 0, header->name, 0, CODE_NAME_BYTES);
+    at = copy_part(scratch, layout, 1, header->filename, at, CODE_FILENAME_BYTES);
+    at = copy_part(scratch, layout, 2, header->line_table, at, CODE_LINE_TABLE_BYTES);
+
+    record->head = scratch->now;
+    record->head.type = RECORD_CODE;
+    bool whole = record->parts[0].width && record->parts[1].width && record->parts[2].width;
+    return send(record, __builtin_offsetof(struct code_record, data) + at, !whole);
+}
+
+__noinline int identify_code(struct scratch *scratch, const struct runtime *runtime,
+                             struct code_slot *slot)
+{
+    if (!scratch || !runtime || !slot)
+        return LOSS_UNREADABLE;
+    const struct layout *layout = &runtime->layout;
+    struct code_header *header = &scratch->code.header;
+    if (!code_header_read(CURRENT_MEMORY, layout, scratch->walk.frame.code, &scratch->stacking.code,
+                          header))
+        return scratch->walk.unchecked_cframe ? LOSS_BETWEEN_FRAMES : LOSS_UNREADABLE;
+
+    uint64_t id = code_id(scratch, layout);
+    uint64_t *sent = &sent_codes[id % (sizeof(sent_codes) / sizeof(*sent_codes))];
+    if (*sent != id) {
+        scratch->code.id = id;
+        if (!send_code(scratch, layout))
+            return LOSS_BUFFER_FULL;
+        *sent = id;
+    }
+    *slot = (struct code_slot){.address = header->address,
+                               .stamp = scratch->stacking.stamp,
+                               .id = id,
+                               .start_bytes = header->start_bytes,
+                               .size_bytes = header->size_bytes};
+    return STACK_TAKEN;
+}

@@ -1,0 +1,215 @@
+/* What every BPF program here uses: the maps, the ring, and the steps that take a stack. */
+#pragma once
+
+#include <linux/bpf.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <bpf/bpf_core_read.h>
+#include <bpf/bpf_helpers.h>
+
+#include "bpf/arch.h"
+
+/* A BPF function takes five arguments at most, and the code shared with user space has more. */
+#define inline inline __attribute__((always_inline))
+
+/* The read behind os/memory.h: always of the current task, and never waiting for a page. */
+struct memory;
+#define CURRENT_MEMORY ((struct memory *)NULL)
+
+static inline bool memory_read(struct memory *memory, uint64_t from, void *to, size_t size_bytes)
+{
+    return bpf_probe_read_user(to, size_bytes, (const void *)from) == 0;
+}
+
+#include "bpf/abi.h"
+#include "cpython/gc.h"
+
+/* Kept with each thread of a target, and freed with it. */
+struct thread_memo {
+    uint32_t image; /* the rest is about this one */
+    bool announced;
+    remote_addr state; /* the thread state that it was last found in */
+    remote_addr main_interp;
+    uint64_t searched_in_vain_ns;
+    uint64_t switches;       /* its context switches, as of its last tick */
+    uint64_t last_due_ns[2]; /* of each timer, since the last switch */
+};
+
+struct code_slot {
+    remote_addr address;
+    uint64_t stamp;
+    uint64_t id;
+    uint32_t start_bytes;
+    uint32_t size_bytes;
+};
+
+enum {
+    CODE_SLOTS = 512,
+    HASHED_BYTES = 256,
+};
+
+/* One CPU's room to work in. Loops keep their state here, where the verifier does not follow it. */
+struct scratch {
+    /* Set by enter_target() */
+    struct record now;
+
+    /* Set by find_thread() */
+    struct py_thread thread;
+    uint32_t interp_id;
+
+    /* Set by take_stack(), with stack.id */
+    bool in_gc;
+    bool truncated;
+
+    struct {
+        remote_addr interp;
+        remote_addr state;
+        uint32_t left_in_interp;
+        uint32_t limit;
+        struct py_thread candidate;
+        struct thread_buffer buffer;
+    } search;
+
+    struct {
+        int outcome;
+        uint32_t depth;
+        remote_addr gc_frame;
+        uint64_t stamp; /* slots with another are stale */
+        uint64_t serial;
+        uint64_t salt;
+        remote_addr hashed_filename;
+        uint64_t filename_hash;
+        struct code_buffer code;
+        union {
+            struct object_prefix prefix;
+            uint64_t words[2 * HASHED_BYTES / 8];
+        } object;
+    } stacking;
+
+    uint64_t last_tick_ns;
+    uint64_t debt_ns;
+
+    struct walk walk;
+    struct code_slot slots[CODE_SLOTS];
+    struct code_record code;
+    struct stack_record stack;
+};
+
+/* Each file declares the maps, and the linker makes them one. The loader sets the sizes. */
+struct {
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __type(key, uint32_t); /* pid */
+    __type(value, struct target);
+    __uint(max_entries, 1);
+} targets __weak SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __type(key, uint32_t); /* image */
+    __type(value, struct runtime);
+    __uint(max_entries, 1);
+} runtimes __weak SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_TASK_STORAGE);
+    __uint(map_flags, BPF_F_NO_PREALLOC);
+    __type(key, int);
+    __type(value, struct thread_memo);
+} memos __weak SEC(".maps");
+
+/* Indexed by CPU, because a per-CPU map's values cannot be this large. */
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(key_size, sizeof(uint32_t));
+    __uint(value_size, sizeof(struct scratch));
+    __uint(max_entries, 1);
+} scratches __weak SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_RINGBUF);
+    __uint(max_entries, 1 << 20);
+} ring __weak SEC(".maps");
+
+extern const volatile struct settings settings;
+extern struct controls controls;
+
+/* These are verified once each, on their own, so every pointer that they get may be NULL. */
+
+/* Fills in the ids of the current task. Returns 0 if it is outside our PID namespace. */
+int identify_current(struct record *out);
+
+/* Finds the current thread's state. Returns 0 if it is not running Python code. */
+int find_thread(struct scratch *scratch, const struct runtime *runtime, struct thread_memo *memo);
+
+/* Walks scratch->thread and has its stack defined, with a GC marker above `gc_frame` if that is
+ * one of its frames. Returns STACK_TAKEN or an enum loss_reason. */
+int take_stack(struct scratch *scratch, const struct runtime *runtime, struct thread_memo *memo,
+               uint64_t gc_frame);
+
+/* Fills in `slot` for the code object of the frame just walked, and has it defined. Returns
+ * STACK_TAKEN or an enum loss_reason. */
+int identify_code(struct scratch *scratch, const struct runtime *runtime, struct code_slot *slot);
+
+enum {
+    STACK_TAKEN = -1,
+};
+
+/* For `gc_frame`: the collection began with no Python frame at all. */
+#define GC_BELOW_ROOT 1ULL
+
+static inline uint64_t hash_mix(uint64_t hash, uint64_t value)
+{
+    hash = (hash ^ value) * 0x9e3779b97f4a7c15ULL;
+    return hash ^ hash >> 32;
+}
+
+static inline void count_losses(enum loss_reason reason, uint64_t count)
+{
+    uint64_t index = reason;
+    barrier_var(index);
+    if (index < LOSS_COUNT)
+        __sync_fetch_and_add(&controls.losses[index], count);
+}
+
+/* Waking the loader costs more than a sample does, so it sleeps until the ring is an eighth full.
+ */
+static inline bool send(void *record, uint64_t size_bytes, bool urgent)
+{
+    bool wake = urgent || bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) > settings.ring_bytes / 8;
+    uint64_t flags = wake ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP;
+    return bpf_ringbuf_output(&ring, record, size_bytes, flags) == 0;
+}
+
+/* Returns NULL, as cheaply as can be, unless the current task belongs to a target. */
+static inline struct target *current_target(struct record *now)
+{
+    if (!identify_current(now))
+        return NULL;
+    struct target *target = bpf_map_lookup_elem(&targets, &now->pid);
+    if (target) {
+        now->image = target->image;
+        now->time_ns = bpf_ktime_get_ns();
+    }
+    return target;
+}
+
+/* Only programs that run with interrupts off may use it, or a tick would overwrite it. */
+static inline struct scratch *enter_target(const struct record *now)
+{
+    uint32_t cpu = bpf_get_smp_processor_id();
+    struct scratch *scratch = bpf_map_lookup_elem(&scratches, &cpu);
+    if (scratch)
+        scratch->now = *now;
+    return scratch;
+}
+
+static inline struct thread_memo *current_memo(uint32_t image)
+{
+    struct thread_memo *memo = bpf_task_storage_get(&memos, bpf_get_current_task_btf(), NULL,
+                                                    BPF_LOCAL_STORAGE_GET_F_CREATE);
+    if (memo && memo->image != image)
+        *memo = (struct thread_memo){.image = image};
+    return memo;
+}

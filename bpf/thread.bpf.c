@@ -1,0 +1,110 @@
+/* Finds the current thread's PyThreadState: the one whose thread_id is the task's own pthread_t.
+ *
+ * Several can match. A thread has a state in each interpreter that it has entered, and up to 3.11 a
+ * new thread's state first carries its parent's id. The active one wins, then the one with frames
+ * in the newest interpreter. */
+
+#include "bpf/common.h"
+
+enum {
+    MAX_SEARCH_STEPS = 1 << 15,
+    /* New states go to the head of their list, so a thread that was found to have none looks only
+     * there for a while. Threads of C libraries would otherwise search it all at every tick. */
+    NEWEST_STATES = 16,
+    FULL_SEARCH_INTERVAL_NS = 20000000,
+};
+
+struct search {
+    struct scratch *scratch;
+    const struct runtime *runtime;
+};
+
+/* Reads the state at `address` into the candidate, and says whether we are running Python in it. */
+static inline bool try_state(struct scratch *scratch, const struct layout *layout,
+                             remote_addr address)
+{
+    struct py_thread *candidate = &scratch->search.candidate;
+    candidate->next = 0;
+    return py_thread_read(CURRENT_MEMORY, layout, address, &scratch->search.buffer, candidate) &&
+           is_own_pthread(bpf_get_current_task_btf(), candidate->ident) &&
+           py_thread_read_frame(CURRENT_MEMORY, layout, &scratch->search.buffer, candidate) &&
+           py_thread_is_in_python(candidate);
+}
+
+static long search_step(uint32_t index, struct search *search)
+{
+    struct scratch *scratch = search->scratch;
+    const struct layout *layout = &search->runtime->layout;
+
+    if (!scratch->search.state || !scratch->search.left_in_interp) {
+        remote_addr interp = scratch->search.interp;
+        if (!interp)
+            return 1;
+        scratch->search.state = memory_pointer(CURRENT_MEMORY, interp + layout->interp_threads);
+        scratch->search.interp = memory_pointer(CURRENT_MEMORY, interp + layout->interp_next);
+        scratch->search.left_in_interp = scratch->search.limit;
+        return 0;
+    }
+
+    scratch->search.left_in_interp--;
+    const struct py_thread *candidate = &scratch->search.candidate;
+    bool matches = try_state(scratch, layout, scratch->search.state);
+    scratch->search.state = candidate->next;
+    if (!matches)
+        return 0;
+    if (candidate->active || !scratch->thread.address)
+        scratch->thread = *candidate;
+    scratch->search.state = 0;
+    return candidate->active || !layout_has(layout->thread_status);
+}
+
+static inline bool recall_state(struct scratch *scratch, const struct runtime *runtime,
+                                const struct thread_memo *memo)
+{
+    const struct py_thread *candidate = &scratch->search.candidate;
+    if (!memo->state || !try_state(scratch, &runtime->layout, memo->state))
+        return false;
+    if (!candidate->active &&
+        (candidate->interp != memo->main_interp ||
+         memory_pointer(CURRENT_MEMORY, runtime->interpreters) != memo->main_interp))
+        return false;
+    scratch->thread = *candidate;
+    return true;
+}
+
+static inline bool search_state(struct scratch *scratch, const struct runtime *runtime,
+                                struct thread_memo *memo)
+{
+    bool in_full = scratch->now.time_ns - memo->searched_in_vain_ns > FULL_SEARCH_INTERVAL_NS;
+    scratch->thread.address = 0;
+    scratch->search.state = 0;
+    scratch->search.interp = memory_pointer(CURRENT_MEMORY, runtime->interpreters);
+    scratch->search.limit = in_full ? MAX_SEARCH_STEPS : NEWEST_STATES;
+    struct search search = {scratch, runtime};
+    bpf_loop(MAX_SEARCH_STEPS, search_step, &search, 0);
+
+    if (!scratch->thread.address) {
+        if (in_full)
+            memo->searched_in_vain_ns = scratch->now.time_ns;
+        return false;
+    }
+    memo->state = scratch->thread.address;
+    memo->searched_in_vain_ns = 0;
+    return true;
+}
+
+__noinline int find_thread(struct scratch *scratch, const struct runtime *runtime,
+                           struct thread_memo *memo)
+{
+    if (!scratch || !runtime || !memo)
+        return 0;
+    if (!recall_state(scratch, runtime, memo) && !search_state(scratch, runtime, memo))
+        return 0;
+
+    remote_addr interp = scratch->thread.interp;
+    scratch->interp_id =
+        interp == memo->main_interp ? 0 : py_interp_id(CURRENT_MEMORY, &runtime->layout, interp);
+    if (!scratch->interp_id)
+        memo->main_interp = interp;
+    return 1;
+}

@@ -1,0 +1,157 @@
+#!/usr/bin/env python3
+"""Writes user/cpython/layout_table.inc from the headers of real CPython builds.
+
+Usage: layouts.py [--cc COMPILER] [--stdout] PREFIX...
+
+Each PREFIX is an installation with an include/python3.* directory. Probes are compiled and never
+run, so with a cross compiler the installations may be another machine's.
+"""
+
+from __future__ import annotations
+
+import argparse
+import re
+import shlex
+import struct
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from layout_fields import FIELDS, HEADERS, Field, applicable
+
+TABLE = Path(__file__).resolve().parent.parent / "user/cpython/layout_table.inc"
+ABSENT = 0xFFFFFFFF
+
+
+@dataclass(frozen=True, order=True)
+class Build:
+    minor: int
+    free_threaded: bool
+    patch: int
+    include: Path
+
+    @classmethod
+    def at(cls, prefix: Path) -> Build:
+        found = sorted(prefix.glob("include/python3*/patchlevel.h"))
+        if not found:
+            sys.exit(f"{prefix} has no include/python3.*/patchlevel.h")
+        include = found[-1].parent
+        text = found[-1].read_text()
+        minor, patch = (
+            int(re.findall(rf"define PY_{part}_VERSION\s+(\d+)", text)[0])
+            for part in ("MINOR", "MICRO")
+        )
+        return cls(minor, include.name.endswith("t"), patch, include)
+
+
+@dataclass(frozen=True)
+class Column:
+    """A layout, and where _Py_DebugOffsets publishes each of its members."""
+
+    values: list[int]
+    published: list[int]
+
+
+def compile_data(build: Build, compiler: str, definition: str) -> bytes:
+    """Returns the bytes of the one variable that `definition` defines."""
+    headers = ["Python.h", "stddef.h", *(applicable(HEADERS, build.minor) or ())]
+    includes = "".join(f"#include <{name}>\n" for name in headers)
+    source = f'{includes}__attribute__((section(".probe"))) {definition}\n'
+    with tempfile.TemporaryDirectory() as scratch:
+        probe, data = Path(scratch, "probe.o"), Path(scratch, "probe.bin")
+        flags = ["-w", "-DPy_BUILD_CORE", f"-I{build.include}", f"-I{build.include}/internal"]
+        compile_probe = [*shlex.split(compiler), *flags, "-xc", "-c", "-", "-o", str(probe)]
+        subprocess.run(compile_probe, input=source, text=True, check=True)
+        extract = ["objcopy", "-Ielf64-little", "-Obinary", "-j.probe", str(probe), str(data)]
+        subprocess.run(extract, check=True)
+        return data.read_bytes()
+
+
+def expression(field: Field, build: Build, compiler: str) -> str:
+    probe = applicable(field.probes, build.minor)
+    if probe is None or not field.exists_in(build.free_threaded):
+        return str(ABSENT)
+    if ":" in probe:  # offsetof cannot name a bit, so set it and see where it lands
+        kind, member = probe.split(":")
+        data = compile_data(build, compiler, f"{kind} probe = {{.{member} = 1}};")
+        return str(1 << (int.from_bytes(data, "little").bit_length() - 1) % 32)
+    if "." in probe:
+        kind, member = probe.split(".", 1)
+        return f"offsetof({kind}, {member})"
+    return probe
+
+
+def published_expression(field: Field, build: Build) -> str:
+    member = applicable(field.published, build.minor)
+    if member is None or not field.exists_in(build.free_threaded):
+        return str(ABSENT)
+    return f"offsetof(_Py_DebugOffsets, {member})"
+
+
+def measure(build: Build, compiler: str) -> Column:
+    probes = [expression(field, build, compiler) for field in FIELDS]
+    probes += [published_expression(field, build) for field in FIELDS]
+    data = compile_data(build, compiler, f"uint32_t probe[] = {{{', '.join(probes)}}};")
+    numbers = list(struct.unpack(f"<{len(probes)}I", data))
+    return Column(numbers[: len(FIELDS)], numbers[len(FIELDS) :])
+
+
+def distinct_columns(builds: list[Build], compiler: str) -> dict[Build, Column]:
+    """Keeps a patch release only where it differs from the one before it."""
+    columns: dict[Build, Column] = {}
+    last = None
+    for build in sorted(builds):
+        column = measure(build, compiler)
+        if last != (build.minor, build.free_threaded, column):
+            columns[build] = column
+        last = (build.minor, build.free_threaded, column)
+    return columns
+
+
+def row(kind: str, name: str, cells: list[str]) -> str:
+    return f"{kind}({name + ',':<{34 - len(kind)}}{','.join(f'{cell:>6}' for cell in cells)})"
+
+
+def render(columns: dict[Build, Column]) -> str:
+    def cells(numbers: list[int]) -> list[str]:
+        return ["__" if number == ABSENT else str(number) for number in numbers]
+
+    builds = list(columns)
+    kinds = [(build.minor, build.free_threaded) for build in builds]
+    lines = [
+        "/* Written by scripts/layouts.py: one column for each distinct layout. */",
+        row("BUILD", "minor", cells([build.minor for build in builds])),
+        row("BUILD", "free_threaded", cells([int(build.free_threaded) for build in builds])),
+        # The oldest column of a minor version also stands for the patch releases before it.
+        row(
+            "BUILD",
+            "first_patch",
+            cells([b.patch if kinds[i] in kinds[:i] else 0 for i, b in enumerate(builds)]),
+        ),
+    ]
+    for i, field in enumerate(FIELDS):
+        lines.append(row("VALUE", field.name, cells([c.values[i] for c in columns.values()])))
+    for i, field in enumerate(FIELDS):
+        if field.published:
+            places = cells([column.published[i] for column in columns.values()])
+            lines.append(row("PUBLISHED", field.name, places))
+    return "\n".join(lines) + "\n"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--cc", default="cc", help="the compiler for the probes")
+    parser.add_argument("--stdout", action="store_true", help="print the table, keep the file")
+    parser.add_argument("prefixes", nargs="+", type=Path)
+    options = parser.parse_args()
+    table = render(distinct_columns([Build.at(p) for p in options.prefixes], options.cc))
+    if options.stdout:
+        print(table, end="")
+    else:
+        TABLE.write_text(table)
+
+
+if __name__ == "__main__":
+    main()

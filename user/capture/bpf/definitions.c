@@ -1,0 +1,161 @@
+#include "capture/bpf/definitions.h"
+
+#include "base/containers.h"
+
+enum {
+    EPOCH_CODES = 1 << 15,
+    EPOCH_STACKS = 1 << 18,
+    EPOCH_LINE_TABLE_BYTES = 32 << 20,
+};
+
+struct code {
+    uint64_t key;
+    struct frame frame;
+    struct line_table *lines; /* NULL if they could not be read */
+    /* Callers stay at one call for many samples. */
+    uint32_t last_offset_bytes;
+    frame_id last_frame;
+};
+
+struct generation {
+    struct tables *tables;
+    struct code *codes;
+    struct {
+        uint64_t key;
+        stack_id value;
+    } * stacks;
+    size_t line_table_bytes;
+};
+
+struct definitions {
+    struct generation current;
+    struct generation previous;
+    struct stack_copier from_previous;
+};
+
+static void generation_clear(struct generation *generation)
+{
+    for (ptrdiff_t i = 0; i < hmlen(generation->codes); i++)
+        line_table_free(generation->codes[i].lines);
+    hmfree(generation->codes);
+    hmfree(generation->stacks);
+    tables_free(generation->tables);
+}
+
+struct definitions *definitions_new(void)
+{
+    struct definitions *definitions = xalloc(sizeof(*definitions));
+    definitions->current.tables = tables_new();
+    return definitions;
+}
+
+void definitions_free(struct definitions *definitions)
+{
+    if (!definitions)
+        return;
+    generation_clear(&definitions->current);
+    generation_clear(&definitions->previous);
+    stack_copier_reset(&definitions->from_previous);
+    free(definitions);
+}
+
+struct tables *definitions_tables(const struct definitions *definitions)
+{
+    return definitions->current.tables;
+}
+
+bool definitions_has_code(struct definitions *definitions, uint64_t id)
+{
+    return hmgeti(definitions->current.codes, id) >= 0;
+}
+
+void definitions_add_code(struct definitions *definitions, uint64_t id, struct function *function,
+                          const char *short_path)
+{
+    struct generation *current = &definitions->current;
+    struct code code = {.key = id, .frame = function_frame(current->tables, function, short_path)};
+    if (code.frame.kind == FRAME_PYTHON && function->lines) {
+        code.lines = TAKE(function->lines);
+        current->line_table_bytes += line_table_size_bytes(code.lines);
+    }
+    hmputs(current->codes, code);
+    function_free(function);
+}
+
+static frame_id code_frame(struct tables *tables, struct code *code, uint32_t offset_bytes)
+{
+    if (!code->last_frame || code->last_offset_bytes != offset_bytes) {
+        struct frame frame = code->frame;
+        frame.line = code->lines ? line_table_lookup(code->lines, offset_bytes) : 0;
+        code->last_frame = tables_add_frame(tables, frame);
+        code->last_offset_bytes = offset_bytes;
+    }
+    return code->last_frame;
+}
+
+static frame_id resolve_frame(struct definitions *definitions, struct raw_frame raw)
+{
+    struct tables *tables = definitions->current.tables;
+    uint64_t id = raw.code;
+    struct code *code = hmgetp_null(definitions->current.codes, id);
+    if (code)
+        return code_frame(tables, code, raw.offset_bytes);
+
+    struct generation *previous = &definitions->previous;
+    if ((code = hmgetp_null(previous->codes, id))) {
+        frame_id old = code_frame(previous->tables, code, raw.offset_bytes);
+        stack_id alone = tables_add_stack(previous->tables, 0, old);
+        return tables_stack(tables, stack_copier_copy(&definitions->from_previous, alone)).frame;
+    }
+
+    if (id == CODE_IS_SUBINTERPRETER) {
+        AUTO(heap) char *name = xformat(MARKER_SUBINTERPRETER, raw.offset_bytes);
+        return tables_add_marker(tables, name);
+    }
+    return tables_add_marker(tables, id == CODE_IS_GC           ? MARKER_GC
+                                     : id == CODE_IS_TRUNCATION ? MARKER_TRUNCATED
+                                                                : MARKER_UNKNOWN);
+}
+
+void definitions_add_stack(struct definitions *definitions, const struct stack_record *record,
+                           size_t size_bytes)
+{
+    struct generation *current = &definitions->current;
+    if (hmgeti(current->stacks, record->id) >= 0)
+        return;
+    stack_id stack = 0;
+    size_t depth = (size_bytes - offsetof(struct stack_record, frames)) / sizeof(struct raw_frame);
+    while (depth--)
+        stack = tables_add_stack(current->tables, stack,
+                                 resolve_frame(definitions, record->frames[depth]));
+    hmput(current->stacks, record->id, stack);
+}
+
+stack_id definitions_stack(struct definitions *definitions, uint64_t id)
+{
+    struct tables *tables = definitions->current.tables;
+    stack_id stack = hmget(definitions->current.stacks, id);
+    if (stack)
+        return stack;
+    if ((stack = hmget(definitions->previous.stacks, id)))
+        return stack_copier_copy(&definitions->from_previous, stack);
+    return tables_add_stack(tables, 0, tables_add_marker(tables, MARKER_UNKNOWN));
+}
+
+bool definitions_are_full(const struct definitions *definitions)
+{
+    const struct generation *current = &definitions->current;
+    return hmlen(current->codes) > EPOCH_CODES || hmlen(current->stacks) > EPOCH_STACKS ||
+           tables_stack_count(current->tables) > EPOCH_STACKS ||
+           current->line_table_bytes > EPOCH_LINE_TABLE_BYTES;
+}
+
+void definitions_begin_epoch(struct definitions *definitions)
+{
+    generation_clear(&definitions->previous);
+    stack_copier_reset(&definitions->from_previous);
+    definitions->previous = definitions->current;
+    definitions->current = (struct generation){.tables = tables_new()};
+    definitions->from_previous.from = definitions->previous.tables;
+    definitions->from_previous.to = definitions->current.tables;
+}

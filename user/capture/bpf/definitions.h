@@ -1,0 +1,30 @@
+/* The code objects and stacks that the kernel has defined, as entries of the stream's tables. */
+#pragma once
+
+#include "bpf/abi.h"
+#include "capture/frames.h"
+
+struct definitions;
+
+struct definitions *definitions_new(void);
+void definitions_free(struct definitions *definitions);
+
+struct tables *definitions_tables(const struct definitions *definitions);
+
+bool definitions_has_code(struct definitions *definitions, uint64_t id);
+
+/* Takes over `function`. */
+void definitions_add_code(struct definitions *definitions, uint64_t id, struct function *function,
+                          const char *short_path);
+
+void definitions_add_stack(struct definitions *definitions, const struct stack_record *record,
+                           size_t size_bytes);
+
+stack_id definitions_stack(struct definitions *definitions, uint64_t id);
+
+/* Whether they have grown so large that a new epoch should begin. */
+bool definitions_are_full(const struct definitions *definitions);
+
+/* Starts new tables. The old ones, and their definitions, last until the next call, for records
+ * that were made before the kernel had its new salt. */
+void definitions_begin_epoch(struct definitions *definitions);

@@ -1,0 +1,24 @@
+/* What the BPF backend needs of this machine. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/error.h"
+
+/* Each returns NULL if all is well, and otherwise the cause and the remedy. */
+struct error *host_check_privileges(void);
+struct error *host_check_lockdown(void);
+struct error *host_check_btf(void);
+struct error *host_check_helpers(void); /* needs the privileges */
+struct error *host_check_user_reads(void);
+
+/* The first failure of those above. */
+struct error *host_require_all(bool allow_unsafe_kernel);
+
+/* Whether a kernel, by its `uname -r` and `uname -v`, can deadlock when a perf interrupt reads user
+ * memory. */
+bool kernel_can_deadlock(const char *release, const char *version);
+
+/* kernel.perf_event_max_sample_rate, which the kernel lowers when interrupts take long. */
+uint64_t host_max_rate_hz(void);

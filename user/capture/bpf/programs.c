@@ -1,0 +1,117 @@
+#include "capture/bpf/programs.h"
+
+#include <bpf/libbpf.h>
+#include <errno.h>
+#include <string.h>
+#include <sys/random.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+#include "base/containers.h"
+#include "base/units.h"
+#include "capture/bpf/host.h"
+#include "sampler.skel.h"
+
+enum {
+    MAX_TARGETS = 256,
+    LEAST_RING_BYTES = 1 << 20,
+    MOST_RING_BYTES = 32 << 20,
+    RING_BYTES_PER_HZ = 64, /* a second of samples, or a tenth of one if every stack is new */
+};
+
+#define FIRST_PID_NAMESPACE 0xeffffffcU /* PROC_PID_INIT_INO */
+
+static int print_if_asked(enum libbpf_print_level level, const char *format, va_list args)
+    PRINTF_LIKE(2, 0);
+
+static int print_if_asked(enum libbpf_print_level level, const char *format, va_list args)
+{
+    return level != LIBBPF_DEBUG && getenv("PYBPFPROF_DEBUG") ? vfprintf(stderr, format, args) : 0;
+}
+
+static uint32_t ring_bytes(uint64_t period_ns, int cpus)
+{
+    uint64_t wanted = NS_PER_S / period_ns * (uint64_t)cpus * RING_BYTES_PER_HZ;
+    uint32_t size_bytes = LEAST_RING_BYTES;
+    while (size_bytes < MIN(wanted, MOST_RING_BYTES))
+        size_bytes *= 2;
+    return size_bytes;
+}
+
+/* Timers take two descriptors a CPU, and watchpoints one a thread. */
+static void raise_descriptor_limit(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
+}
+
+static struct error *configure(struct sampler *skeleton, const struct capture_options *options)
+{
+    struct stat pid_namespace;
+    if (stat("/proc/self/ns/pid", &pid_namespace) != 0)
+        return error_new(ERROR_FAILED, "cannot read /proc/self/ns/pid: %s. Mount /proc.",
+                         strerror(errno));
+    int cpus = libbpf_num_possible_cpus();
+    if (cpus < 0)
+        return error_new(ERROR_FAILED, "cannot count the CPUs: %s. Mount /sys.", strerror(-cpus));
+
+    skeleton->rodata->settings = (struct settings){
+        .pid_namespace = pid_namespace.st_ino == FIRST_PID_NAMESPACE ? 0 : pid_namespace.st_ino,
+        .ring_bytes = ring_bytes(options->period_ns, cpus),
+        .gil_only = options->mode == MODE_GIL,
+    };
+    bpf_map__set_max_entries(skeleton->maps.ring, skeleton->rodata->settings.ring_bytes);
+    bpf_map__set_max_entries(skeleton->maps.scratches, (uint32_t)cpus);
+    bpf_map__set_max_entries(skeleton->maps.targets, MAX_TARGETS);
+    bpf_map__set_max_entries(skeleton->maps.runtimes, MAX_TARGETS);
+    return NULL;
+}
+
+static struct error *load_error(int code)
+{
+    if (code == EPERM)
+        return error_new(ERROR_PERMISSION,
+                         "cannot load BPF programs: the kernel forbids it although we have the "
+                         "capabilities. Look for a seccomp profile or a security module.");
+    return error_new(ERROR_UNSUPPORTED,
+                     "cannot load BPF programs: %s. Run again with PYBPFPROF_DEBUG=1 for the "
+                     "kernel's reasons, and report them.",
+                     strerror(code));
+}
+
+struct error *programs_load(const struct capture_options *options, struct programs **out)
+{
+    libbpf_set_print(print_if_asked);
+    TRY(host_require_all(options->allow_unsafe_kernel));
+    raise_descriptor_limit();
+
+    AUTO(programs) struct programs *programs = xalloc(sizeof(*programs));
+    struct sampler *skeleton = programs->skeleton = sampler__open();
+    if (!skeleton)
+        return load_error(errno);
+    TRY(configure(skeleton, options));
+    if (sampler__load(skeleton) != 0 || sampler__attach(skeleton) != 0)
+        return load_error(errno);
+
+    programs->controls = &skeleton->bss->controls;
+    programs->controls->period_ns = options->period_ns;
+    /* A target that knew the salt could give its stacks another's id. */
+    if (getrandom(&programs->controls->salt, sizeof(programs->controls->salt), GRND_INSECURE) < 0)
+        return error_new(ERROR_FAILED, "cannot get random bytes: %s.", strerror(errno));
+    programs->tick_fd = bpf_program__fd(skeleton->progs.on_tick);
+    programs->gc_flag_fd = bpf_program__fd(skeleton->progs.on_gc_flag);
+    programs->ring_fd = bpf_map__fd(skeleton->maps.ring);
+    programs->targets_fd = bpf_map__fd(skeleton->maps.targets);
+    programs->runtimes_fd = bpf_map__fd(skeleton->maps.runtimes);
+    *out = TAKE(programs);
+    return NULL;
+}
+
+void programs_free(struct programs *programs)
+{
+    if (!programs)
+        return;
+    sampler__destroy(programs->skeleton);
+    free(programs);
+}

@@ -1,0 +1,21 @@
+/* The BPF programs, loaded. They are part of this binary; nothing is compiled at run time. */
+#pragma once
+
+#include "bpf/abi.h"
+#include "capture/capture.h"
+
+struct programs {
+    struct controls *controls;
+    int tick_fd;
+    int gc_flag_fd;
+    int ring_fd;
+    int targets_fd;
+    int runtimes_fd;
+    struct sampler *skeleton;
+};
+
+/* Also attaches those that follow exec and exit. They do nothing until there is a target. */
+struct error *programs_load(const struct capture_options *options, struct programs **out);
+
+void programs_free(struct programs *programs);
+DEFINE_AUTO(programs)

@@ -1,0 +1,184 @@
+#include "capture/bpf/subject.h"
+
+#include <bpf/bpf.h>
+#include <errno.h>
+#include <string.h>
+
+#include "base/containers.h"
+#include "base/units.h"
+#include "capture/bpf/watchpoint.h"
+#include "capture/discovery.h"
+#include "cpython/gc.h"
+
+/* After an exec, CPython takes a few milliseconds to reach its first bytecode. */
+#define FIRST_LOOK_INTERVAL_NS (250 * NS_PER_US)
+#define LAST_LOOK_INTERVAL_NS NS_PER_S
+
+struct error *subject_open(int pid, bool launched, const struct programs *programs,
+                           struct subject **out)
+{
+    AUTO(subject) struct subject *subject = xalloc(sizeof(*subject));
+    subject->programs = programs;
+    subject->next_look_ns = UINT64_MAX;
+    TRY(process_open(pid, &subject->process));
+    subject->name = process_name(subject->process);
+
+    if (!launched)
+        subject->image.number =
+            __atomic_add_fetch(&programs->controls->last_image, 1, __ATOMIC_SEQ_CST);
+    uint32_t key = (uint32_t)process_pid(subject->process);
+    struct target target = {.image = subject->image.number};
+    if (bpf_map_update_elem(programs->targets_fd, &key, &target, BPF_ANY) != 0)
+        return error_new(ERROR_FAILED, "cannot add process %d: %s.", pid, strerror(errno));
+    *out = TAKE(subject);
+    return NULL;
+}
+
+static void clear_image(struct subject *subject)
+{
+    struct subject_image *image = &subject->image;
+    bpf_map_delete_elem(subject->programs->runtimes_fd, &image->number);
+    watchpoint_free(image->gc_watchpoint);
+    packages_clear(&image->packages);
+    hmfree(image->threads);
+    *image = (struct subject_image){0};
+}
+
+void subject_free(struct subject *subject)
+{
+    if (!subject)
+        return;
+    clear_image(subject);
+    process_free(subject->process);
+    error_free(subject->refusal);
+    free(subject->name);
+    free(subject);
+}
+
+static void announce(struct subject *subject, uint64_t now_ns)
+{
+    struct subject_image *image = &subject->image;
+    if (image->id || !subject->roster || image->python.state == RUNTIME_ABSENT)
+        return;
+    char version[VERSION_TEXT_BYTES];
+    version_text(&image->python.version, version);
+    AUTO(heap) char *command = process_command(subject->process);
+    struct process_event process = {.pid = process_pid(subject->process),
+                                    .ppid = process_parent(subject->process),
+                                    .command = command,
+                                    .python = version};
+    image->id = roster_add_process(subject->roster, now_ns, process);
+}
+
+static void watch_collector(struct subject *subject)
+{
+    struct subject_image *image = &subject->image;
+    const struct runtime *runtime = &image->python.runtime;
+    remote_addr interp = runtime_main_interp(process_memory(subject->process), runtime);
+    remote_addr flag = interp ? gc_flag_address(runtime, interp) : 0;
+    if (!flag || flag == image->watched_flag)
+        return;
+    watchpoint_free(image->gc_watchpoint);
+    image->gc_watchpoint = watchpoint_open(subject->process, flag, subject->programs->gc_flag_fd);
+    image->watched_flag = flag;
+}
+
+/* A runtime that has not started is installed too, so that its first frames are not missed. No
+ * stack can come of a wrong one: the kernel uses only a thread state that names the running thread.
+ */
+static void find_runtime(struct subject *subject)
+{
+    struct python *known = &subject->image.python;
+    if (known->state != RUNTIME_ABSENT &&
+        runtime_check(process_memory(subject->process), &known->runtime) == RUNTIME_LIVE) {
+        known->state = RUNTIME_LIVE;
+        return;
+    }
+    struct python found;
+    error_free(subject->refusal);
+    subject->refusal = discover_python(subject->process, &found, NULL);
+    if (subject->refusal || found.state == RUNTIME_ABSENT) {
+        known->state = MIN(known->state, RUNTIME_NOT_STARTED);
+        return;
+    }
+    *known = found;
+    subject->ran_python = true;
+    bpf_map_update_elem(subject->programs->runtimes_fd, &subject->image.number, &found.runtime,
+                        BPF_ANY);
+}
+
+void subject_look(struct subject *subject, uint64_t now_ns)
+{
+    find_runtime(subject);
+    announce(subject, now_ns);
+    if (subject->image.python.state == RUNTIME_LIVE) {
+        watch_collector(subject);
+        subject->next_look_ns = UINT64_MAX;
+        return;
+    }
+    AUTO(heap) char *name = process_name(subject->process);
+    if (*name) {
+        free(subject->name);
+        subject->name = TAKE(name);
+    }
+    uint64_t interval_ns = subject->look_interval_ns + subject->look_interval_ns / 2;
+    subject->look_interval_ns =
+        MIN(MAX(interval_ns, FIRST_LOOK_INTERVAL_NS), LAST_LOOK_INTERVAL_NS);
+    subject->next_look_ns = now_ns + subject->look_interval_ns;
+}
+
+void subject_look_soon(struct subject *subject)
+{
+    subject->next_look_ns = subject->look_interval_ns = 0;
+}
+
+void subject_begin_stream(struct subject *subject, struct roster *roster, uint64_t now_ns)
+{
+    subject->roster = roster;
+    announce(subject, now_ns);
+}
+
+void subject_replace_image(struct subject *subject, uint32_t number, uint64_t time_ns)
+{
+    if (subject->image.id)
+        roster_end_process(subject->roster, time_ns, subject->image.id);
+    clear_image(subject);
+    subject->image.number = number;
+    subject_look_soon(subject);
+}
+
+struct subject_thread *subject_thread(struct subject *subject, uint32_t tid)
+{
+    return hmgetp_null(subject->image.threads, tid);
+}
+
+void subject_end_thread(struct subject *subject, uint32_t tid, uint64_t time_ns)
+{
+    struct subject_thread *thread = subject_thread(subject, tid);
+    if (!thread)
+        return;
+    roster_end_thread(subject->roster, time_ns, thread->id);
+    (void)hmdel(subject->image.threads, tid);
+}
+
+void subject_add_thread(struct subject *subject, const struct thread_record *record)
+{
+    const struct record *head = &record->head;
+    /* The exit of an earlier thread with this id may have been lost to a full ring. */
+    subject_end_thread(subject, head->tid, head->time_ns);
+
+    /* That is what `threading` will call it, if it is ever imported. */
+    const char *name = head->tid == head->pid ? "MainThread" : "";
+    struct subject_thread thread = {
+        .key = head->tid,
+        .id = roster_add_thread(subject->roster, head->time_ns, subject->image.id, (int)head->tid,
+                                name),
+        .ident = record->ident,
+    };
+    hmputs(subject->image.threads, thread);
+}
+
+void subject_name_threads(struct subject *subject, uint64_t now_ns)
+{
+    (void)subject, (void)now_ns;
+}

@@ -1,0 +1,72 @@
+#include "capture/discovery.h"
+
+#include <string.h>
+
+#include "base/text.h"
+
+enum {
+    MISMATCH_RETRIES = 8,
+};
+
+struct search {
+    struct memory *memory;
+    struct python *best;
+    char *path;
+    struct error *refusal;
+};
+
+static bool consider(const struct image *image, void *context)
+{
+    struct search *search = context;
+    struct python python;
+    struct error *refusal = runtime_probe(search->memory, image, &python);
+    if (refusal) {
+        error_free(search->refusal);
+        search->refusal = refusal;
+        return true;
+    }
+    /* A thread state can be freed while we look at it. */
+    for (int i = 0; python.state == RUNTIME_MISMATCH && i < MISMATCH_RETRIES; i++)
+        python.state = runtime_check(search->memory, &python.runtime);
+    if (python.state > search->best->state) {
+        *search->best = python;
+        free(search->path);
+        search->path = text_from_bytes(image_path(image), strlen(image_path(image)));
+    }
+    return python.state != RUNTIME_LIVE;
+}
+
+struct error *discover_python(struct process *process, struct python *out, char **path)
+{
+    *out = (struct python){.state = RUNTIME_ABSENT};
+    struct search search = {.memory = process_memory(process), .best = out};
+    AUTO(error)
+    struct error *unseen =
+        process_visit_images(process, RUNTIME_LEAST_DATA_BYTES, consider, &search);
+    AUTO(error) struct error *refusal = search.refusal;
+    AUTO(heap) char *found_path = search.path;
+
+    if (out->state == RUNTIME_ABSENT && refusal)
+        return error_new(refusal->kind, "process %d: %s", process_pid(process), refusal->message);
+    if (out->state == RUNTIME_ABSENT)
+        return TAKE(unseen);
+    if (out->state == RUNTIME_MISMATCH) {
+        char version[VERSION_TEXT_BYTES];
+        version_text(&out->version, version);
+        return error_new(ERROR_UNSUPPORTED,
+                         "process %d: cannot read CPython %s in %s: its structures differ from "
+                         "those of that release. Use an unpatched build, or report this one.",
+                         process_pid(process), version, found_path);
+    }
+    if (path)
+        *path = TAKE(found_path);
+    return NULL;
+}
+
+struct error *error_not_python(int pid, const char *name)
+{
+    return error_new(ERROR_NOT_PYTHON,
+                     "process %d (%s) is not running CPython. If it starts Python as a child, "
+                     "profile that child, or start it with `exec`.",
+                     pid, name);
+}

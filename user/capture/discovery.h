@@ -1,0 +1,13 @@
+/* Finds the CPython that a process runs. */
+#pragma once
+
+#include "cpython/runtime.h"
+#include "os/process.h"
+
+/* Picks the copy that has threads, where there are several. Finding none is no error: `out->state`
+ * is then RUNTIME_ABSENT. `*path`, unless `path` is NULL, gets the file's name for the caller to
+ * free. */
+struct error *discover_python(struct process *process, struct python *out, char **path);
+
+/* For a process in which none was found. `name` is its process_name(). */
+struct error *error_not_python(int pid, const char *name);

@@ -1,0 +1,22 @@
+/* Works out from samples which thread is collecting, where nothing in the target says so.
+ *
+ * The collector's stack stands still from the moment the flag rises, though finalizers may run on
+ * top of it. Any other thread that gets the GIL meanwhile moves. */
+#pragma once
+
+#include "profile/event.h"
+
+/* One for each process. Zero it to start, and at each epoch. */
+struct gc_inference {
+    bool has_seen;
+    uint32_t collection;
+    thread_id collector; /* 0 until a stack has stood still */
+    stack_id trigger;
+    thread_id last_thread;
+    uint64_t last_position;
+};
+
+/* Takes a sample whose thread held the GIL during a collection, and marks it as GC if that thread
+ * seems to be the collector. `position` is equal for two samples only if no frame has moved. */
+void gc_inference_judge(struct gc_inference *inference, struct tables *tables, uint32_t collection,
+                        uint64_t position, struct sample_event *sample);

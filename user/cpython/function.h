@@ -1,0 +1,38 @@
+/* What a code object means to a person: a name, a file and lines. */
+#pragma once
+
+#include "cpython/code.h"
+#include "cpython/lines.h"
+
+enum code_part {
+    PART_NAME,
+    PART_FILENAME,
+    PART_LINE_TABLE,
+    PART_COUNT,
+};
+
+/* A part that has already been copied out of the target. */
+struct copied_part {
+    const uint8_t *data; /* NULL if it has not */
+    uint32_t size_bytes;
+    uint32_t width;
+};
+
+/* A member is NULL if it could not be read. */
+struct function {
+    char *name;
+    char *path;
+    struct line_table *lines;
+    int32_t first_line;
+};
+
+/* Builds it from `copies`, which may be NULL, and reads the other parts from the target, provided
+ * that the object that `header` describes is still there. */
+struct function *function_load(struct memory *memory, const struct layout *layout,
+                               const struct code_header *header,
+                               const struct copied_part copies[PART_COUNT]);
+
+int32_t function_line(const struct function *function, uint32_t offset_bytes);
+
+void function_free(struct function *function);
+DEFINE_AUTO(function)

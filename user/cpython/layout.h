@@ -1,0 +1,123 @@
+/* Where one build of CPython keeps what we read. Shared with the BPF programs, so it needs no libc.
+ *
+ * Members are byte offsets into the struct that their comment names, unless they end in _size or
+ * _mask. Code asks whether a build has a field, never which version it is. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#define ABSENT UINT32_MAX
+
+/* The first bytes of a struct, which one read fetches. No field that we use lies past them. */
+enum {
+    THREAD_PREFIX_BYTES = 256,
+    FRAME_PREFIX_BYTES = 128,
+    CODE_PREFIX_BYTES = 256,
+    OBJECT_PREFIX_BYTES = 128,
+};
+
+enum line_format {
+    LINES_LNOTAB,    /* up to 3.9 */
+    LINES_RANGES,    /* 3.10 */
+    LINES_LOCATIONS, /* from 3.11 */
+};
+
+struct layout {
+    /* _PyRuntimeState */
+    uint32_t runtime_interpreters;
+    uint32_t runtime_gil; /* while all interpreters share one */
+    uint32_t runtime_gc;  /* likewise */
+
+    /* PyInterpreterState */
+    uint32_t interp_size;
+    uint32_t interp_next;
+    uint32_t interp_id;
+    uint32_t interp_threads;
+    uint32_t interp_gc;
+    uint32_t interp_code_births; /* rises with each new code object */
+    uint32_t interp_code_deaths; /* rises with each that is freed */
+
+    /* struct _gil_runtime_state */
+    uint32_t gil_last_holder;
+    uint32_t gil_locked;
+
+    /* struct _gc_runtime_state */
+    uint32_t gc_collecting;
+    uint32_t gc_frame; /* the frame that set the collection off */
+
+    /* PyThreadState */
+    uint32_t thread_next;
+    uint32_t thread_interp;
+    uint32_t thread_id;
+    uint32_t thread_native_id;
+    uint32_t thread_frame;  /* where there is no cframe that names it */
+    uint32_t thread_cframe; /* where there is */
+    uint32_t thread_status;
+    uint32_t thread_active_mask;
+
+    /* _PyCFrame */
+    uint32_t cframe_current;
+    uint32_t cframe_previous;
+
+    /* _PyInterpreterFrame, or PyFrameObject where there is none */
+    uint32_t frame_previous;
+    uint32_t frame_code;
+    uint32_t frame_instr; /* a pointer into the bytecode */
+    uint32_t frame_lasti; /* or an index */
+    uint32_t frame_owner;
+    uint32_t frame_is_entry;
+    uint32_t frame_tlbc_index;
+    uint32_t frame_locals;
+
+    /* PyCodeObject */
+    uint32_t code_size;
+    uint32_t code_name; /* the qualified one where it is kept */
+    uint32_t code_filename;
+    uint32_t code_line_table;
+    uint32_t code_first_line;
+    uint32_t code_version;
+    uint32_t code_first_traceable;
+    uint32_t code_bytecode; /* where it is part of the object */
+    uint32_t code_tlbc;
+
+    /* PyObject, PyVarObject, PyBytesObject, PyASCIIObject */
+    uint32_t object_refcount; /* where there is just one */
+    uint32_t var_length;
+    uint32_t bytes_data;
+    uint32_t str_length;
+    uint32_t str_state;
+    uint32_t str_kind_mask; /* of the lowest bit of `kind`; `compact` and `ascii` follow it */
+    uint32_t str_ascii_size;
+    uint32_t str_compact_size;
+
+    /* Traits, which no header states */
+    uint32_t line_format;
+    uint32_t lasti_unit_bytes;
+    uint32_t gc_stats_precede_flag; /* three gc_generation_stats end where `collecting` starts */
+
+    /* Worked out from the rest: how much of each prefix holds the fields above */
+    uint32_t thread_read_bytes;
+    uint32_t frame_read_bytes;
+    uint32_t code_read_bytes;
+};
+
+static inline bool layout_has(uint32_t member)
+{
+    return member != ABSENT;
+}
+
+/* The field at `offset` in the array `words`, which holds a copy of a struct; cast the result to
+ * the field's width. Indexing wraps, which keeps a forged layout and the verifier within bounds. */
+#define FIELD(words, offset) ((words)[(offset) / 8 % (sizeof(words) / 8)] >> ((offset) % 8 * 8))
+
+/* One running copy of CPython: its layout, and the addresses that everything is reached from. */
+struct runtime {
+    struct layout layout;
+    uint64_t interpreters; /* of the pointer to the newest interpreter */
+    uint64_t gil;          /* 0 where each thread state says whether it holds the GIL */
+    uint64_t gc_flag;      /* 0 where each interpreter has its own, or it cannot be found */
+    uint64_t gc_stats;     /* where they are not beside the flag, else 0 */
+    uint64_t text_start;   /* the interpreter's own machine code */
+    uint64_t text_end;
+};

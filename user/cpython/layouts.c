@@ -1,0 +1,137 @@
+#include "cpython/layouts.h"
+
+#include <string.h>
+
+#include "base/containers.h"
+
+#define __ ABSENT // NOLINT(bugprone-reserved-identifier): keeps the table's columns narrow
+
+#define BUILD(name, ...) static const int build_##name[] = {__VA_ARGS__};
+#define VALUE(...)
+#define PUBLISHED(...)
+#include "cpython/layout_table.inc"
+#undef BUILD
+#undef VALUE
+#undef PUBLISHED
+
+static const struct row {
+    bool published; /* the cells are places in _Py_DebugOffsets, not the member's values */
+    size_t member;
+    uint32_t cells[COUNT_OF(build_minor)];
+} rows[] = {
+#define BUILD(...)
+#define VALUE(name, ...) {false, offsetof(struct layout, name), {__VA_ARGS__}},
+#define PUBLISHED(name, ...) {true, offsetof(struct layout, name), {__VA_ARGS__}},
+#include "cpython/layout_table.inc"
+};
+
+enum {
+    DEBUG_OFFSETS_BYTES = 2048,
+    MAX_OFFSET = 16 << 20,
+};
+
+static int find_column(const struct python_version *version)
+{
+    for (int column = (int)COUNT_OF(build_minor) - 1; version->major == 3 && column >= 0; column--)
+        if (build_minor[column] == version->minor &&
+            build_free_threaded[column] == version->free_threaded &&
+            build_first_patch[column] <= version->patch)
+            return column;
+    return -1;
+}
+
+static void set_member(struct layout *layout, const struct row *row, uint32_t value)
+{
+    memcpy((char *)layout + row->member, &value, sizeof(value));
+}
+
+static bool adopt_published(int column, struct memory *memory, remote_addr runtime,
+                            struct layout *layout)
+{
+    uint64_t published[DEBUG_OFFSETS_BYTES / 8];
+    if (!memory_read(memory, runtime, published, sizeof(published)))
+        return false;
+
+    const struct layout known = *layout;
+    for (const struct row *row = rows; row < rows + COUNT_OF(rows); row++) {
+        if (!row->published || !layout_has(row->cells[column]))
+            continue;
+        uint64_t value = FIELD(published, row->cells[column]);
+        if (value > MAX_OFFSET)
+            return false;
+        set_member(layout, row, (uint32_t)value);
+    }
+
+    /* In a struct that has changed size, the fields that are not published may have moved. Readers
+     * do without these, at some cost in speed. */
+    if (layout->interp_size != known.interp_size)
+        layout->interp_code_births = ABSENT;
+    if (layout->code_size != known.code_size)
+        layout->code_version = layout->code_first_traceable = ABSENT;
+    return true;
+}
+
+/* The bytes that one read must cover to fetch all of `offsets`. */
+static uint32_t extent(const uint32_t *offsets, size_t count)
+{
+    uint32_t bytes = 0;
+    for (size_t i = 0; i < count; i++)
+        if (layout_has(offsets[i]))
+            bytes = MAX(bytes, offsets[i] / 8 * 8 + 8);
+    return bytes;
+}
+
+#define EXTENT(...) extent((uint32_t[]){__VA_ARGS__}, COUNT_OF(((uint32_t[]){__VA_ARGS__})))
+
+static bool measure_prefixes(struct layout *l)
+{
+    l->thread_read_bytes = EXTENT(l->thread_next, l->thread_interp, l->thread_id, l->thread_frame,
+                                  l->thread_native_id, l->thread_cframe, l->thread_status);
+    l->frame_read_bytes = EXTENT(l->frame_previous, l->frame_code, l->frame_instr, l->frame_lasti,
+                                 l->frame_owner, l->frame_is_entry, l->frame_tlbc_index);
+    l->code_read_bytes = EXTENT(l->code_name, l->code_filename, l->code_line_table, l->var_length,
+                                l->code_first_line, l->code_version, l->code_first_traceable);
+    return l->thread_read_bytes <= THREAD_PREFIX_BYTES &&
+           l->frame_read_bytes <= FRAME_PREFIX_BYTES && l->code_read_bytes <= CODE_PREFIX_BYTES &&
+           l->str_compact_size < OBJECT_PREFIX_BYTES && l->str_ascii_size < OBJECT_PREFIX_BYTES &&
+           l->bytes_data < OBJECT_PREFIX_BYTES;
+}
+
+struct error *layout_for(const struct python_version *version, struct memory *memory,
+                         remote_addr runtime, struct layout *out)
+{
+    char name[VERSION_TEXT_BYTES];
+    version_text(version, name);
+    int oldest = build_minor[0];
+    int newest = build_minor[COUNT_OF(build_minor) - 1];
+
+    int column = find_column(version);
+    if (column < 0) {
+        bool too_old = version->major < 3 || version->minor < oldest;
+        return error_new(ERROR_UNSUPPORTED, "cannot read CPython %s: we know 3.%d to 3.%d. %s",
+                         name, oldest, newest,
+                         too_old ? "Run it on a newer Python." : "Upgrade pybpfprof.");
+    }
+    if (version->patch == 0 && (version->stage[0] == 'a' || version->stage[0] == 'b'))
+        return error_new(ERROR_UNSUPPORTED,
+                         "cannot read CPython %s: structures still move in alpha and beta "
+                         "releases. Use a release candidate or a final release.",
+                         name);
+    if (version->traces_refs)
+        return error_new(ERROR_UNSUPPORTED,
+                         "cannot read CPython %s: it was built with Py_TRACE_REFS, which changes "
+                         "every object. Use a build without it.",
+                         name);
+
+    *out = (struct layout){0};
+    for (const struct row *row = rows; row < rows + COUNT_OF(rows); row++)
+        if (!row->published)
+            set_member(out, row, row->cells[column]);
+    bool publishes = layout_has(out->interp_size);
+    if ((publishes && !adopt_published(column, memory, runtime, out)) || !measure_prefixes(out))
+        return error_new(ERROR_UNSUPPORTED,
+                         "cannot read CPython %s: the offsets that it publishes make no sense. "
+                         "Upgrade pybpfprof, or report where this build comes from.",
+                         name);
+    return NULL;
+}

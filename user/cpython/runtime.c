@@ -1,0 +1,124 @@
+#include "cpython/runtime.h"
+
+#include "base/containers.h"
+#include "cpython/gc.h"
+#include "cpython/layouts.h"
+#include "cpython/thread.h"
+
+enum {
+    MAX_INTERPRETERS = 4096,
+    MAX_SCANNED_BYTES = 16 << 20,
+    LEAST_POINTER = 1 << 16,
+};
+
+static enum runtime_state check_interp(struct memory *memory, const struct layout *layout,
+                                       remote_addr interp)
+{
+    remote_addr first;
+    if (!interp)
+        return RUNTIME_NOT_STARTED;
+    if (!memory_read(memory, interp + layout->interp_threads, &first, sizeof(first)))
+        return RUNTIME_MISMATCH;
+    if (!first)
+        return RUNTIME_NOT_STARTED;
+
+    struct thread_buffer buffer = {0};
+    struct py_thread thread;
+    bool agrees =
+        py_thread_read(memory, layout, first, &buffer, &thread) && thread.interp == interp;
+    return agrees ? RUNTIME_LIVE : RUNTIME_MISMATCH;
+}
+
+remote_addr runtime_main_interp(struct memory *memory, const struct runtime *runtime)
+{
+    remote_addr interp = memory_pointer(memory, runtime->interpreters);
+    for (int i = 0; interp && i < MAX_INTERPRETERS; i++) {
+        remote_addr older = memory_pointer(memory, interp + runtime->layout.interp_next);
+        if (!older)
+            return interp;
+        interp = older;
+    }
+    return 0;
+}
+
+enum runtime_state runtime_check(struct memory *memory, const struct runtime *runtime)
+{
+    remote_addr interp = runtime_main_interp(memory, runtime);
+    enum runtime_state state = check_interp(memory, &runtime->layout, interp);
+    if (state != RUNTIME_LIVE)
+        return state;
+
+    remote_addr flag = gc_flag_address(runtime, interp);
+    if (flag && (uint32_t)memory_pointer(memory, flag) > 1)
+        return RUNTIME_MISMATCH;
+    if (runtime->gil && layout_has(runtime->layout.gil_locked)) {
+        int32_t locked = (int32_t)memory_pointer(memory, runtime->gil + runtime->layout.gil_locked);
+        if (locked < -1 || locked > 1)
+            return RUNTIME_MISMATCH;
+    }
+    return RUNTIME_LIVE;
+}
+
+/* A stripped 3.6 does not name the head of its list. Among its variables, that is the pointer to an
+ * interpreter whose first thread points back. */
+static remote_addr scan_for_interpreters(struct memory *memory, const struct layout *layout,
+                                         const struct image *image)
+{
+    struct remote_range range = image_zeroed_data(image);
+    size_t count = MIN(range.end - range.start, MAX_SCANNED_BYTES) / sizeof(remote_addr);
+    AUTO(heap) remote_addr *words = xalloc(count * sizeof(remote_addr));
+    if (!memory_read(memory, range.start, words, count * sizeof(remote_addr)))
+        return 0;
+    for (size_t i = 0; i < count; i++) {
+        bool on_heap = words[i] >= LEAST_POINTER && words[i] % 8 == 0 &&
+                       (words[i] < range.start || words[i] >= range.end);
+        if (on_heap && check_interp(memory, layout, words[i]) == RUNTIME_LIVE &&
+            memory_pointer(memory, memory_pointer(memory, words[i] + layout->interp_threads) +
+                                       layout->thread_id) > LEAST_POINTER)
+            return range.start + i * sizeof(remote_addr);
+    }
+    return 0;
+}
+
+/* Before _PyRuntime, each part of the state was a variable of its own. */
+static void locate_variables(struct memory *memory, const struct image *image,
+                             struct runtime *runtime)
+{
+    runtime->interpreters = image_symbol(image, "interp_head");
+    if (!runtime->interpreters)
+        runtime->interpreters = scan_for_interpreters(memory, &runtime->layout, image);
+    runtime->gil = image_symbol(image, "_PyThreadState_Current");
+    runtime->gc_flag = image_symbol(image, "collecting");
+    runtime->gc_stats = image_symbol(image, "generation_stats");
+}
+
+static void locate_members(remote_addr base, struct runtime *runtime)
+{
+    const struct layout *layout = &runtime->layout;
+    runtime->interpreters = base + layout->runtime_interpreters;
+    if (layout_has(layout->runtime_gil))
+        runtime->gil = base + layout->runtime_gil;
+    if (layout_has(layout->runtime_gc))
+        runtime->gc_flag = base + layout->runtime_gc + layout->gc_collecting;
+}
+
+struct error *runtime_probe(struct memory *memory, const struct image *image, struct python *out)
+{
+    *out = (struct python){.state = RUNTIME_ABSENT};
+    remote_addr base = image_symbol(image, "_PyRuntime");
+    if (!base)
+        base = image_section(image, "PyRuntime").start;
+    if (!version_find(memory, image, base, &out->version))
+        return NULL;
+
+    struct runtime *runtime = &out->runtime;
+    TRY(layout_for(&out->version, memory, base, &runtime->layout));
+    if (layout_has(runtime->layout.runtime_interpreters))
+        locate_members(base, runtime);
+    else
+        locate_variables(memory, image, runtime);
+    runtime->text_start = image_code(image).start;
+    runtime->text_end = image_code(image).end;
+    out->state = runtime_check(memory, runtime);
+    return NULL;
+}

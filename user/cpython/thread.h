@@ -1,0 +1,100 @@
+/* Interpreters and their thread states. Shared with the BPF programs, so it needs no libc. */
+#pragma once
+
+#include "cpython/layout.h"
+#include "os/memory.h"
+
+struct py_thread {
+    remote_addr address;
+    remote_addr next;
+    remote_addr interp;
+    uint64_t ident;           /* threading.get_ident(): the thread's pthread_t */
+    uint64_t native_id;       /* 0 where it is not kept; stale after a fork */
+    remote_addr frame;        /* the top one, or 0 */
+    remote_addr outer_cframe; /* the one before the current cframe, where there are cframes */
+    bool active;              /* false where the state does not say */
+};
+
+/* `words` is room to work in, which a BPF program does not have on its stack. */
+struct thread_buffer {
+    uint64_t words[THREAD_PREFIX_BYTES / 8];
+};
+
+/* Reads the first bytes of a struct. The bound is tested here because the verifier must see it. */
+#define READ_PREFIX(memory, address, words, size_bytes)                                            \
+    ({                                                                                             \
+        uint64_t size_ = (size_bytes);                                                             \
+        __asm__ volatile("" : "+r"(size_));                                                        \
+        size_ <= sizeof(words) && memory_read(memory, address, words, size_);                      \
+    })
+
+/* Leaves `frame` for py_thread_read_frame(), which a search of the list can do without. */
+static inline bool py_thread_read(struct memory *memory, const struct layout *layout,
+                                  remote_addr address, struct thread_buffer *buffer,
+                                  struct py_thread *out)
+{
+    if (!READ_PREFIX(memory, address, buffer->words, layout->thread_read_bytes))
+        return false;
+    out->address = address;
+    out->next = FIELD(buffer->words, layout->thread_next);
+    out->interp = FIELD(buffer->words, layout->thread_interp);
+    out->ident = FIELD(buffer->words, layout->thread_id);
+    out->native_id =
+        layout_has(layout->thread_native_id) ? FIELD(buffer->words, layout->thread_native_id) : 0;
+    out->active = layout_has(layout->thread_status) &&
+                  (FIELD(buffer->words, layout->thread_status) & layout->thread_active_mask);
+    out->frame = out->outer_cframe = 0;
+    return true;
+}
+
+/* Completes a py_thread_read() that used the same `buffer`. */
+static inline bool py_thread_read_frame(struct memory *memory, const struct layout *layout,
+                                        const struct thread_buffer *buffer,
+                                        struct py_thread *thread)
+{
+    if (!layout_has(layout->thread_cframe)) {
+        thread->frame = FIELD(buffer->words, layout->thread_frame);
+        return true;
+    }
+    uint64_t cframe[4];
+    if (!memory_read(memory, FIELD(buffer->words, layout->thread_cframe), cframe, sizeof(cframe)))
+        return false;
+    thread->frame = FIELD(cframe, layout->cframe_current);
+    thread->outer_cframe = FIELD(cframe, layout->cframe_previous);
+    return true;
+}
+
+static inline bool py_thread_is_in_python(const struct py_thread *thread)
+{
+    return thread->frame || thread->outer_cframe;
+}
+
+/* In a free-threaded build this says that the thread is attached to its interpreter. */
+static inline bool py_thread_holds_gil(struct memory *memory, const struct runtime *runtime,
+                                       const struct py_thread *thread)
+{
+    const struct layout *layout = &runtime->layout;
+    if (!runtime->gil)
+        return thread->active;
+
+    uint64_t gil[4];
+    if (!memory_read(memory, runtime->gil, gil, sizeof(gil)))
+        return false;
+    remote_addr holder = FIELD(gil, layout->gil_last_holder);
+    if (!holder || (layout_has(layout->gil_locked) && (int32_t)FIELD(gil, layout->gil_locked) != 1))
+        return false;
+    /* The GIL stays in the name of the state that took it when its thread enters a subinterpreter.
+     */
+    return holder == thread->address ||
+           (memory_pointer(memory, holder + layout->thread_interp) != thread->interp &&
+            memory_pointer(memory, holder + layout->thread_id) == thread->ident);
+}
+
+/* 0 for the main interpreter. Where interpreters have no id, all others are 1. */
+static inline uint32_t py_interp_id(struct memory *memory, const struct layout *layout,
+                                    remote_addr interp)
+{
+    if (!layout_has(layout->interp_id))
+        return memory_pointer(memory, interp + layout->interp_next) != 0;
+    return (uint32_t)memory_pointer(memory, interp + layout->interp_id);
+}

@@ -1,0 +1,196 @@
+/* The frame walker: yields a thread's frames, top first. It is the only one: the BPF programs
+ * include it too, so it needs no libc and keeps all its state in `struct walk`.
+ *
+ * The thread must stand still, but it may have been stopped at any machine instruction, such as
+ * between two stores of a call. A walk is a stack only if it reaches WALK_END:
+ *
+ *     walk_start(...);
+ *     while ((result = walk_step(...)) == WALK_FRAME || result == WALK_SKIP)
+ *         if (result == WALK_FRAME)
+ *             result = walk_locate(..., the header of walk->frame.code, &offset);
+ */
+#pragma once
+
+#include "cpython/code.h"
+#include "cpython/thread.h"
+
+enum {
+    WALK_MAX_FRAMES = 4096,
+    /* Each may come with an entry frame and a shim. */
+    WALK_MAX_STEPS = 3 * WALK_MAX_FRAMES + 8,
+};
+
+/* In place of a bytecode offset, for a frame that has not run its first instruction. */
+#define OFFSET_NOT_STARTED UINT32_MAX
+
+enum walk_result {
+    WALK_FRAME,
+    WALK_SKIP,       /* a frame that Python code cannot see either */
+    WALK_END,        /* the last frame was the root */
+    WALK_BROKEN,     /* the chain is being changed, or is corrupt */
+    WALK_UNREADABLE, /* a page is not there */
+};
+
+/* enum _frameowner. All values from the last on mark the interpreter's own entry frames. */
+enum {
+    OWNED_BY_GENERATOR = 1,
+    OWNED_BY_C_STACK = 3,
+};
+
+struct py_frame {
+    remote_addr address;
+    remote_addr code;
+    uint64_t instruction; /* an address, or an index where the layout has frame_lasti */
+    uint32_t tlbc_index;
+    uint8_t owner;
+    bool is_entry; /* it was called from C, or it is the interpreter's mark of such a call */
+};
+
+enum {
+    WALK_PAGE_BYTES = 4096,
+    WALK_SINGLE_AT = WALK_PAGE_BYTES + FRAME_PREFIX_BYTES,
+};
+
+struct walk {
+    struct py_frame frame; /* the last one yielded */
+    remote_addr next;
+    remote_addr unchecked_cframe; /* see walk_check_entry() */
+    remote_addr last_code_frame;
+    remote_addr lap_mark; /* Brent's test for a cycle */
+    uint32_t steps;
+    struct remote_range window; /* what `words` starts with a copy of */
+    uint64_t words[2 * WALK_PAGE_BYTES / 8];
+};
+
+static inline void walk_start(struct walk *walk, const struct py_thread *thread)
+{
+    walk->frame.is_entry = true;
+    walk->next = thread->frame;
+    walk->unchecked_cframe = thread->outer_cframe;
+    walk->last_code_frame = walk->lap_mark = 0;
+    walk->steps = 0;
+    walk->window.start = walk->window.end = 0;
+}
+
+/* Makes sure that `words` has the frame at `address`, and sets `*at` to its offset there.
+ *
+ * Reads are what a walk costs. Frames in a data stack lie side by side with callers below, so one
+ * read back to the start of the page fetches dozens. Generators and entry frames lie elsewhere,
+ * and are read singly so that the window survives them. */
+static inline bool walk_fetch(struct memory *memory, const struct layout *layout, struct walk *walk,
+                              remote_addr address, uint32_t *at)
+{
+    uint64_t size = layout->frame_read_bytes;
+    if (address >= walk->window.start && address + size <= walk->window.end) {
+        *at = (uint32_t)(address - walk->window.start);
+        return true;
+    }
+    if (size > FRAME_PREFIX_BYTES)
+        return false;
+
+    bool in_data_stack = layout_has(layout->frame_owner) &&
+                         (!walk->steps || walk->last_code_frame - address < WALK_PAGE_BYTES);
+    if (!in_data_stack) {
+        *at = WALK_SINGLE_AT;
+        return memory_read(memory, address, &walk->words[WALK_SINGLE_AT / 8], size);
+    }
+    uint64_t below = address % WALK_PAGE_BYTES;
+    *at = (uint32_t)below;
+    walk->window.start = address - below;
+    walk->window.end = address + size;
+    return memory_read(memory, address - below, walk->words, below + size);
+}
+
+/* Where there are cframes, the eval loop publishes a new one before it fills it in, so the top
+ * frame can be whatever the C stack last held. A true chain's first entry frame leads to the frame
+ * that the cframe before names. */
+static inline bool walk_check_entry(struct memory *memory, const struct layout *layout,
+                                    struct walk *walk)
+{
+    remote_addr caller = 0;
+    remote_addr at = walk->unchecked_cframe + layout->cframe_current;
+    walk->unchecked_cframe = 0;
+    return memory_read(memory, at, &caller, sizeof(caller)) && caller == walk->next;
+}
+
+static inline void walk_parse(const struct layout *layout, struct walk *walk, uint32_t at)
+{
+    struct py_frame *frame = &walk->frame;
+    frame->address = walk->next;
+    /* From 3.14 the low bits of a reference are tags. */
+    frame->code = FIELD(walk->words, at + layout->frame_code) & ~(uint64_t)7;
+    walk->next = FIELD(walk->words, at + layout->frame_previous);
+
+    if (layout_has(layout->frame_lasti)) {
+        frame->instruction = (uint32_t)FIELD(walk->words, at + layout->frame_lasti);
+        frame->owner = 0;
+        frame->is_entry = true;
+        return;
+    }
+    frame->instruction = FIELD(walk->words, at + layout->frame_instr);
+    frame->owner = (uint8_t)FIELD(walk->words, at + layout->frame_owner);
+    frame->is_entry = layout_has(layout->frame_is_entry)
+                          ? (uint8_t)FIELD(walk->words, at + layout->frame_is_entry) == 1
+                          : frame->owner >= OWNED_BY_C_STACK;
+    frame->tlbc_index = layout_has(layout->frame_tlbc_index)
+                            ? (uint32_t)FIELD(walk->words, at + layout->frame_tlbc_index)
+                            : 0;
+}
+
+static inline enum walk_result walk_step(struct memory *memory, const struct layout *layout,
+                                         struct walk *walk)
+{
+    remote_addr address = walk->next;
+    if (!walk->steps && layout_has(layout->thread_cframe) && !(address && walk->unchecked_cframe))
+        return WALK_BROKEN;
+    /* A generator has no caller until it has been linked in, so not every end is a root. */
+    if (!address)
+        return walk->frame.is_entry ? WALK_END : WALK_BROKEN;
+    if (address % 8 || address == walk->lap_mark || walk->steps >= WALK_MAX_STEPS)
+        return WALK_BROKEN;
+
+    uint32_t at;
+    if (!walk_fetch(memory, layout, walk, address, &at))
+        return walk->unchecked_cframe ? WALK_BROKEN : WALK_UNREADABLE;
+    walk_parse(layout, walk, at);
+    if ((walk->steps & (walk->steps + 1)) == 0)
+        walk->lap_mark = address;
+    walk->steps++;
+
+    if (walk->frame.is_entry && walk->unchecked_cframe && !walk_check_entry(memory, layout, walk))
+        return WALK_BROKEN;
+    if (walk->frame.owner >= OWNED_BY_C_STACK)
+        return WALK_SKIP;
+    walk->last_code_frame = address;
+    return WALK_FRAME;
+}
+
+/* Finds how far the frame just yielded has come in its bytecode, given two fields of its
+ * code_header. Returns WALK_FRAME if it belongs in the stack. */
+static inline enum walk_result walk_locate(struct memory *memory, const struct layout *layout,
+                                           const struct py_frame *frame, uint32_t start_bytes,
+                                           uint32_t size_bytes, uint32_t *offset_bytes)
+{
+    if (layout_has(layout->frame_lasti)) {
+        uint32_t index = (uint32_t)frame->instruction;
+        *offset_bytes = (int32_t)index < 0 ? OFFSET_NOT_STARTED : index * layout->lasti_unit_bytes;
+        return WALK_FRAME;
+    }
+
+    remote_addr bytecode = frame->code + layout->code_bytecode;
+    if (frame->tlbc_index) {
+        /* This thread specialises a copy of its own. A _PyCodeArray is a length, then the copies.
+         */
+        remote_addr copies = memory_pointer(memory, frame->code + layout->code_tlbc);
+        remote_addr copy = memory_pointer(memory, copies + 8 + 8 * (uint64_t)frame->tlbc_index);
+        if (frame->instruction - copy < size_bytes)
+            bytecode = copy;
+    }
+    int64_t offset = (int64_t)(frame->instruction - bytecode);
+    if (offset < -CODE_UNIT_BYTES || offset >= (int64_t)size_bytes)
+        return WALK_BROKEN;
+    if (offset < (int64_t)start_bytes && frame->owner != OWNED_BY_GENERATOR)
+        return WALK_SKIP;
+    *offset_bytes = offset < 0 ? OFFSET_NOT_STARTED : (uint32_t)offset;
+    return WALK_FRAME;
+}

@@ -1,0 +1,23 @@
+/* os/image.h for ELF files. */
+#pragma once
+
+#include "base/scope.h"
+#include "os/image.h"
+
+/* One line of /proc/PID/maps. */
+struct mapping {
+    struct remote_range range;
+    uint64_t file_offset;
+    uint64_t device;
+    uint64_t inode;
+    bool writable;
+    char *path;
+};
+
+/* Takes over `fd`, the file behind `mappings[data]`. Returns NULL unless that mapping is the data
+ * of a loaded ELF file: any part of a file can also be mapped by hand, anywhere. The image refers
+ * to the mapping's path. */
+struct image *image_open(int fd, const struct mapping *mappings, size_t count, size_t data);
+
+void image_free(struct image *image);
+DEFINE_AUTO(image)

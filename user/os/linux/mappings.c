@@ -1,0 +1,133 @@
+/* Finds the images that a process has mapped, and opens the very files behind them. */
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/containers.h"
+#include "os/linux/elf.h"
+#include "os/linux/proc.h"
+
+static void mappings_cleanup(struct mapping **mappings)
+{
+    for (ptrdiff_t i = 0; i < arrlen(*mappings); i++)
+        free((*mappings)[i].path);
+    arrfree(*mappings);
+}
+
+/* "start-end perms offset major:minor inode path". Keeps only private mappings of files. */
+static bool parse_mapping(char *line, struct mapping *out)
+{
+    char *at = line;
+    out->range.start = strtoull(at, &at, 16);
+    out->range.end = strtoull(at + 1, &at, 16);
+    if (strlen(at) < sizeof(" rwxp 0 0:0 0") || at[4] != 'p')
+        return false;
+    out->writable = at[2] == 'w';
+    out->file_offset = strtoull(at + 5, &at, 16);
+    out->device = strtoull(at, &at, 16) << 32;
+    out->device |= strtoull(at + 1, &at, 16);
+    out->inode = strtoull(at, &at, 10);
+    if (!out->inode)
+        return false;
+    at[strcspn(at, "\n")] = '\0';
+    out->path = xstrdup(at + strspn(at, " "));
+    return true;
+}
+
+static struct error *read_mappings(struct process *process, struct mapping **out)
+{
+    if (!process_refresh(process))
+        return NULL;
+    int fd = process_open_entry(process, "maps", O_RDONLY);
+    AUTO(stream) FILE *maps = fd < 0 ? NULL : fdopen(fd, "r");
+    if (!maps)
+        return process_access_error(process, errno);
+
+    AUTO(heap) char *line = NULL;
+    size_t capacity = 0;
+    while (getline(&line, &capacity, maps) > 0) {
+        struct mapping mapping;
+        if (parse_mapping(line, &mapping))
+            arrput(*out, mapping);
+    }
+    return NULL;
+}
+
+/* Turns an O_PATH descriptor into a readable one. Opening a FIFO or a device could block or act. */
+static int reopen_regular(int path_fd, uint64_t required_inode)
+{
+    AUTO(fd) int owned = path_fd;
+    struct stat status;
+    if (owned < 0 || fstat(owned, &status) != 0)
+        return -1;
+    if (!S_ISREG(status.st_mode) || (required_inode && status.st_ino != required_inode)) {
+        errno = ESTALE;
+        return -1;
+    }
+    AUTO(heap) char *link = xformat("/proc/self/fd/%d", owned);
+    return open(link, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+}
+
+/* map_files has the mapped file even when it has been deleted or replaced, but it takes
+ * CAP_CHECKPOINT_RESTORE. Without that, a name must do, if it still leads to the same inode. */
+static int open_mapped_file(struct process *process, const struct mapping *mapping)
+{
+    AUTO(heap)
+    char *name =
+        xformat("map_files/%" PRIx64 "-%" PRIx64, mapping->range.start, mapping->range.end);
+    int fd = reopen_regular(process_open_entry(process, name, O_PATH), 0);
+    if (fd >= 0 || (errno != EPERM && errno != EACCES))
+        return fd;
+    fd = reopen_regular(process_open_path(process, mapping->path), mapping->inode);
+    if (fd < 0)
+        fd = reopen_regular(process_open_entry(process, "exe", O_PATH), mapping->inode);
+    if (fd < 0)
+        errno = EPERM;
+    return fd;
+}
+
+/* The size of the writable mapping at `first`, with those of the same file that continue it. */
+static size_t data_run(const struct mapping *mappings, size_t first, size_t *next)
+{
+    size_t size_bytes = 0;
+    for (*next = first; *next < arrlenu(mappings); ++*next) {
+        const struct mapping *mapping = &mappings[*next];
+        if (!mapping->writable || mapping->inode != mappings[first].inode ||
+            (*next > first && mapping->file_offset <= mapping[-1].file_offset))
+            break;
+        size_bytes += mapping->range.end - mapping->range.start;
+    }
+    *next = MAX(*next, first + 1);
+    return size_bytes;
+}
+
+struct error *process_visit_images(struct process *process, size_t least_data_bytes,
+                                   bool (*visit)(const struct image *image, void *context),
+                                   void *context)
+{
+    AUTO(mappings) struct mapping *mappings = NULL;
+    TRY(read_mappings(process, &mappings));
+
+    const char *forbidden = NULL;
+    for (size_t i = 0, next; i < arrlenu(mappings); i = next) {
+        if (data_run(mappings, i, &next) < MAX(least_data_bytes, 1))
+            continue;
+        int fd = open_mapped_file(process, &mappings[i]);
+        if (fd < 0) {
+            forbidden = errno == EPERM ? mappings[i].path : forbidden;
+            continue;
+        }
+        AUTO(image) struct image *image = image_open(fd, mappings, arrlenu(mappings), i);
+        if (image && !visit(image, context))
+            return NULL;
+    }
+    if (forbidden)
+        return error_new(ERROR_PERMISSION,
+                         "cannot open %s, which process %d has mapped: CAP_CHECKPOINT_RESTORE or "
+                         "CAP_DAC_READ_SEARCH is missing. Run with sudo.",
+                         forbidden, process_pid(process));
+    return NULL;
+}

@@ -1,0 +1,234 @@
+#include "os/linux/proc.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/openat2.h>
+#include <poll.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+
+#include "base/containers.h"
+#include "base/text.h"
+
+enum {
+    MAX_COMMAND_BYTES = 16 << 10,
+};
+
+struct process {
+    struct memory memory;
+    int pid;
+    int live_tid; /* a thread that had the memory when we last looked */
+    int exit_fd;
+    int root_fd;
+    char *directory; /* its working directory */
+};
+
+char *read_first_line(const char *path)
+{
+    AUTO(stream) FILE *file = fopen(path, "re");
+    AUTO(heap) char *line = NULL;
+    size_t capacity = 0;
+    if (!file || getline(&line, &capacity, file) < 0)
+        return NULL;
+    line[strcspn(line, "\n")] = '\0';
+    return TAKE(line);
+}
+
+long long proc_status_number(int pid, const char *key, int base)
+{
+    AUTO(heap) char *path = xformat("/proc/%d/status", pid);
+    AUTO(stream) FILE *file = fopen(path, "re");
+    AUTO(heap) char *line = NULL;
+    size_t capacity = 0;
+    size_t length = strlen(key);
+    while (file && getline(&line, &capacity, file) > 0)
+        if (strncmp(line, key, length) == 0 && line[length] == ':')
+            return strtoll(line + length + 1, NULL, base);
+    return -1;
+}
+
+static bool has_memory(int tid)
+{
+    return proc_status_number(tid, "VmSize", 10) > 0;
+}
+
+/* Returns false if no thread has the memory any more. */
+static bool refresh_live_tid(struct process *process)
+{
+    if (process_has_exited(process))
+        return false;
+    if (has_memory(process->pid)) {
+        process->live_tid = process->pid;
+        return true;
+    }
+    AUTO(array) int *tids = process_threads(process);
+    for (ptrdiff_t i = 0; i < arrlen(tids); i++) {
+        if (has_memory(tids[i])) {
+            process->live_tid = tids[i];
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool read_memory(struct memory *memory, remote_addr from, void *to, size_t size_bytes)
+{
+    struct process *process = (struct process *)memory;
+    struct iovec local = {to, size_bytes};
+    struct iovec remote = {(void *)from, size_bytes}; // NOLINT(performance-no-int-to-ptr)
+    ssize_t got = process_vm_readv(process->live_tid, &local, 1, &remote, 1, 0);
+    if (got < 0 && errno == ESRCH && refresh_live_tid(process))
+        got = process_vm_readv(process->live_tid, &local, 1, &remote, 1, 0);
+    return got == (ssize_t)size_bytes;
+}
+
+int process_open_entry(struct process *process, const char *name, int flags)
+{
+    AUTO(heap) char *path = xformat("/proc/%d/%s", process->live_tid, name);
+    return open(path, flags | O_CLOEXEC);
+}
+
+/* Takes hold of the file system as the process sees it now. */
+static void refresh_root(struct process *process)
+{
+    int root_fd = process_open_entry(process, "root", O_PATH);
+    if (root_fd < 0)
+        return;
+    fd_cleanup(&process->root_fd);
+    process->root_fd = root_fd;
+
+    AUTO(heap) char *link = xformat("/proc/%d/cwd", process->live_tid);
+    memset(process->directory, 0, PATH_MAX);
+    if (readlink(link, process->directory, PATH_MAX - 1) < 0)
+        process->directory[0] = '\0';
+}
+
+bool process_refresh(struct process *process)
+{
+    if (!refresh_live_tid(process))
+        return false;
+    refresh_root(process);
+    return true;
+}
+
+struct error *process_access_error(const struct process *process, int code)
+{
+    if (code == EACCES || code == EPERM)
+        return error_new(ERROR_PERMISSION,
+                         "cannot read process %d: CAP_SYS_PTRACE is missing, or a security module "
+                         "forbids it. Run with sudo; in a container, add that capability.",
+                         process->pid);
+    if (code == ENOENT || code == ESRCH)
+        return error_new(ERROR_NO_PROCESS, "process %d has exited.", process->pid);
+    return error_new(ERROR_FAILED, "cannot read process %d: %s.", process->pid, strerror(code));
+}
+
+struct error *process_open(int pid, struct process **out)
+{
+    int leader = (int)proc_status_number(pid, "Tgid", 10);
+    int exit_fd = (int)syscall(SYS_pidfd_open, leader > 0 ? leader : pid, 0);
+    if (exit_fd < 0 && (errno == ESRCH || errno == EINVAL || errno == ENOENT))
+        return error_new(ERROR_NO_PROCESS,
+                         "no such process: %d. Give its id as `ps` shows it where the profiler "
+                         "runs.",
+                         pid);
+    if (exit_fd < 0)
+        return error_new(ERROR_FAILED, "cannot open process %d: %s.", pid, strerror(errno));
+
+    struct process *process = xalloc(sizeof(*process));
+    process->memory.read = read_memory;
+    process->pid = process->live_tid = leader > 0 ? leader : pid;
+    process->exit_fd = exit_fd;
+    process->root_fd = -1;
+    process->directory = xalloc(PATH_MAX);
+    process_refresh(process);
+    *out = process;
+    return NULL;
+}
+
+void process_free(struct process *process)
+{
+    if (!process)
+        return;
+    fd_cleanup(&process->exit_fd);
+    fd_cleanup(&process->root_fd);
+    free(process->directory);
+    free(process);
+}
+
+int process_pid(const struct process *process)
+{
+    return process->pid;
+}
+
+int process_parent(const struct process *process)
+{
+    long long parent = proc_status_number(process->pid, "PPid", 10);
+    return (int)MAX(parent, 0);
+}
+
+int process_exit_fd(const struct process *process)
+{
+    return process->exit_fd;
+}
+
+bool process_has_exited(const struct process *process)
+{
+    struct pollfd exit = {.fd = process->exit_fd, .events = POLLIN};
+    return poll(&exit, 1, 0) > 0;
+}
+
+struct memory *process_memory(struct process *process)
+{
+    return &process->memory;
+}
+
+char *process_name(const struct process *process)
+{
+    AUTO(heap) char *path = xformat("/proc/%d/comm", process->pid);
+    AUTO(heap) char *name = read_first_line(path);
+    return text_from_bytes(name, name ? strlen(name) : 0);
+}
+
+char *process_command(struct process *process)
+{
+    AUTO(fd) int fd = process_open_entry(process, "cmdline", O_RDONLY);
+    char command[MAX_COMMAND_BYTES];
+    ssize_t size = fd < 0 ? 0 : read(fd, command, sizeof(command));
+    while (size > 0 && command[size - 1] == '\0')
+        size--;
+    for (ssize_t i = 0; i < size; i++)
+        if (command[i] == '\0')
+            command[i] = ' ';
+    return text_from_bytes(command, (size_t)MAX(size, 0));
+}
+
+int *process_threads(const struct process *process)
+{
+    AUTO(heap) char *path = xformat("/proc/%d/task", process->pid);
+    DIR *tasks = opendir(path);
+    if (!tasks)
+        return NULL;
+    int *tids = NULL;
+    for (struct dirent *entry; (entry = readdir(tasks));)
+        if (entry->d_name[0] != '.')
+            arrput(tids, (int)strtol(entry->d_name, NULL, 10));
+    closedir(tasks);
+    return tids;
+}
+
+int process_open_path(struct process *process, const char *path)
+{
+    AUTO(heap) char *absolute = xformat("%s/%s", path[0] == '/' ? "" : process->directory, path);
+    struct open_how how = {.flags = O_PATH | O_CLOEXEC,
+                           .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
+    return (int)syscall(SYS_openat2, process->root_fd, absolute, &how, sizeof(how));
+}
+
+bool process_sees_file(struct process *process, const char *path)
+{
+    AUTO(fd) int fd = process_open_path(process, path);
+    return fd >= 0;
+}

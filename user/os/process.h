@@ -1,0 +1,38 @@
+/* Another process, looked at from outside. Nothing here stops it or writes to it. */
+#pragma once
+
+#include "base/error.h"
+#include "os/image.h"
+#include "os/memory.h"
+
+struct process;
+
+/* `pid` may also be the id of one of its threads. */
+struct error *process_open(int pid, struct process **out);
+void process_free(struct process *process);
+DEFINE_AUTO(process)
+
+int process_pid(const struct process *process);
+int process_parent(const struct process *process);
+
+/* True once its last thread has ended. */
+bool process_has_exited(const struct process *process);
+
+/* Valid while `process` is. */
+struct memory *process_memory(struct process *process);
+
+/* The caller frees these, which are text (base/text.h), and empty once the process is gone. */
+char *process_name(const struct process *process);
+char *process_command(struct process *process);
+
+/* An stb_ds array of the ids of its threads, which the caller frees. */
+int *process_threads(const struct process *process);
+
+/* Whether `path` names a file for that process. It still answers after the process has exited. */
+bool process_sees_file(struct process *process, const char *path);
+
+/* Calls `visit`, until it returns false, with each mapped image that has at least
+ * `least_data_bytes` of initialised, writable data. */
+struct error *process_visit_images(struct process *process, size_t least_data_bytes,
+                                   bool (*visit)(const struct image *image, void *context),
+                                   void *context);

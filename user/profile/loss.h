@@ -1,0 +1,32 @@
+/* The account of ticks. The BPF programs count by these reasons too, so this needs no libc. */
+#pragma once
+
+/* Why a tick that hit a target did not become a sample. */
+enum loss_reason {
+    LOSS_BUFFER_FULL,
+    LOSS_NO_INTERPRETER,
+    LOSS_NO_PYTHON_FRAMES,
+    LOSS_BETWEEN_FRAMES,
+    LOSS_UNREADABLE,
+    LOSS_SKIPPED_BY_KERNEL,
+    LOSS_TOO_COSTLY,
+    LOSS_NO_THREAD_STORAGE,
+    LOSS_WITHOUT_GIL,
+    LOSS_EXCLUDED_GC,
+    LOSS_COUNT,
+};
+
+enum loss_class {
+    LOSS_IS_FAULT,      /* a stack existed and we do not have it */
+    LOSS_IS_NOT_PYTHON, /* there was no stack to take */
+    LOSS_IS_FILTER,     /* the user asked to leave it out */
+};
+
+struct loss_description {
+    const char *key;   /* for scripts */
+    const char *label; /* for people */
+    const char *advice;
+    enum loss_class class;
+};
+
+extern const struct loss_description loss_descriptions[LOSS_COUNT];

@@ -1,0 +1,57 @@
+/* The kernel's types, cut down to the members that we read. CO-RE finds each member by name in the
+ * running kernel's BTF, so their order and the gaps between them do not matter here. */
+#pragma once
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+typedef struct {
+    int counter;
+} atomic_t;
+
+struct ns_common {
+    unsigned int inum;
+};
+
+struct pid_namespace {
+    struct ns_common ns;
+};
+
+struct upid {
+    int nr;
+    struct pid_namespace *ns;
+};
+
+struct pid {
+    unsigned int level;
+    struct upid numbers[1];
+};
+
+struct mm_struct {
+    unsigned long exec_vm;
+};
+
+struct signal_struct {
+    atomic_t live;
+};
+
+struct thread_struct {
+    unsigned long fsbase; /* x86-64 */
+    struct {
+        unsigned long tp_value;
+    } uw; /* arm64 */
+};
+
+struct task_struct {
+    int pid;
+    int tgid;
+    char comm[16];
+    struct task_struct *group_leader;
+    struct pid *thread_pid;
+    struct mm_struct *mm;
+    struct signal_struct *signal;
+    unsigned long nvcsw;
+    unsigned long nivcsw;
+    struct thread_struct thread;
+};
+
+#pragma clang attribute pop
