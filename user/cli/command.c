@@ -10,6 +10,7 @@
 
 const struct command *const commands[] = {
     &record_command,
+    &doctor_command,
     NULL,
 };
 
@@ -34,7 +35,7 @@ static struct error *unknown_command(const char *name)
     return error_new(ERROR_USAGE, "unknown command '%s'. Start with %s", name, list);
 }
 
-static struct error *finish_stdout(void)
+struct error *command_finish_stdout(void)
 {
     if (fflush(stdout) != 0 || ferror(stdout))
         return error_new(ERROR_FAILED, "cannot write to stdout");
@@ -44,7 +45,7 @@ static struct error *finish_stdout(void)
 static struct error *show_version(void)
 {
     puts("pybpfprof " PYBPFPROF_VERSION);
-    return finish_stdout();
+    return command_finish_stdout();
 }
 
 /* `command` is NULL for the overview. */
@@ -54,7 +55,7 @@ static struct error *show_help(const struct command *command)
         help_write_command(stdout, command);
     else
         help_write_overview(stdout);
-    return finish_stdout();
+    return command_finish_stdout();
 }
 
 static struct error *dispatch(int argc, char **argv, const struct command **command, int *status)

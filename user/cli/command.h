@@ -12,6 +12,7 @@ enum exit_status {
 /* How the option table names the commands that take an option. */
 enum command_bit {
     COMMAND_RECORD = 1 << 0,
+    COMMAND_DOCTOR = 1 << 6,
     COMMAND_ANY = 0xffff,
 };
 
@@ -31,9 +32,13 @@ struct command {
 };
 
 extern const struct command record_command;
+extern const struct command doctor_command;
 
 /* Ends with NULL. */
 extern const struct command *const commands[];
+
+/* Fails if anything that was printed has not arrived. */
+struct error *command_finish_stdout(void);
 
 /* Runs a whole command line, reports any error, and returns the exit status. */
 int command_main(int argc, char **argv);

@@ -115,7 +115,8 @@ static struct error *set_limit(struct arguments *arguments, const char *value)
 /* clang-format off */
 const struct cli_option cli_options[] = {
     {.heading = "Target",
-     .name = "pid", .letter = 'p', .value = "PID", .commands = SAMPLERS, .apply = set_pid,
+     .name = "pid", .letter = 'p', .value = "PID", .commands = SAMPLERS | COMMAND_DOCTOR,
+     .apply = set_pid,
      .help = "attach to a running process"},
     {.name = "exit-status", .commands = COMMAND_RECORD, .flag = FLAG(exit_status),
      .help = "exit with the launched command's status"},
@@ -134,7 +135,8 @@ const struct cli_option cli_options[] = {
     {.name = "backend", .value = "NAME", .initial = "auto", .commands = SAMPLERS,
      .apply = check_backend,
      .help = "auto or bpf"},
-    {.name = "allow-unsafe-kernel", .commands = SAMPLERS, .flag = FLAG(capture.allow_unsafe_kernel),
+    {.name = "allow-unsafe-kernel", .commands = SAMPLERS | COMMAND_DOCTOR,
+     .flag = FLAG(capture.allow_unsafe_kernel),
      .help = "sample even on a kernel version that sampling can freeze"},
 
     {.heading = "Output",

@@ -10,11 +10,20 @@
 
 #define FIRST_USER_NAMESPACE 0xeffffffdU /* PROC_USER_INIT_INO */
 
+static bool holds(int capability)
+{
+    return (uint64_t)proc_status_number(getpid(), "CapEff", 16) >> capability & 1;
+}
+
+bool host_reads_any_process(void)
+{
+    return holds(CAP_SYS_PTRACE);
+}
+
 struct error *host_check_privileges(void)
 {
-    uint64_t held = (uint64_t)proc_status_number(getpid(), "CapEff", 16);
-    bool has_bpf = held & (1ULL << CAP_BPF | 1ULL << CAP_SYS_ADMIN);
-    bool has_perfmon = held & (1ULL << CAP_PERFMON | 1ULL << CAP_SYS_ADMIN);
+    bool has_bpf = holds(CAP_BPF) || holds(CAP_SYS_ADMIN);
+    bool has_perfmon = holds(CAP_PERFMON) || holds(CAP_SYS_ADMIN);
     if (!has_bpf || !has_perfmon)
         return error_new(ERROR_PERMISSION,
                          "cannot load BPF programs: %s missing. Run with sudo; in a container, add "
@@ -43,10 +52,10 @@ struct error *host_check_lockdown(void)
 
 struct error *host_check_btf(void)
 {
-    if (access("/sys/kernel/btf/vmlinux", R_OK) != 0)
+    if (access(HOST_BTF_PATH, R_OK) != 0)
         return error_new(ERROR_UNSUPPORTED,
-                         "cannot load BPF programs: the kernel has no BTF at "
-                         "/sys/kernel/btf/vmlinux. Boot one built with CONFIG_DEBUG_INFO_BTF=y; in "
+                         "cannot load BPF programs: the kernel has no BTF at " HOST_BTF_PATH
+                         ". Boot one built with CONFIG_DEBUG_INFO_BTF=y; in "
                          "a container, mount /sys.");
     return NULL;
 }

@@ -6,6 +6,8 @@
 
 #include "base/error.h"
 
+#define HOST_BTF_PATH "/sys/kernel/btf/vmlinux"
+
 /* Each returns NULL if all is well, and otherwise the cause and the remedy. */
 struct error *host_check_privileges(void);
 struct error *host_check_lockdown(void);
@@ -15,6 +17,9 @@ struct error *host_check_user_reads(void);
 
 /* The first failure of those above. */
 struct error *host_require_all(bool allow_unsafe_kernel);
+
+/* Whether we may read the processes of other users. */
+bool host_reads_any_process(void);
 
 /* Whether a kernel, by its `uname -r` and `uname -v`, can deadlock when a perf interrupt reads user
  * memory. */

@@ -1,0 +1,129 @@
+/* capture/diagnosis.h for BPF. It makes the calls that sampling makes, so the two cannot disagree.
+ */
+
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include "capture/bpf/host.h"
+#include "capture/bpf/programs.h"
+#include "capture/bpf/ticks.h"
+#include "capture/bpf/watchpoint.h"
+#include "capture/checks.h"
+#include "cpython/gc.h"
+
+static void check_kernel(struct check **checks, bool allow_unsafe)
+{
+    struct utsname kernel = {0};
+    uname(&kernel);
+    AUTO(heap) char *name = xformat("Linux %s on %s", kernel.release, kernel.machine);
+    if (allow_unsafe && kernel_can_deadlock(kernel.release, kernel.version))
+        checks_add(checks, "kernel", VERDICT_LIMITED,
+                   "%s can freeze while sampling, unless it has commit d319f344561d.", name);
+    else
+        checks_add_outcome(checks, "kernel", host_check_user_reads(), name);
+}
+
+/* Returns whether loading is worth a try. */
+static bool check_requirements(struct check **checks)
+{
+    bool ok = checks_add_outcome(checks, "BTF", host_check_btf(), HOST_BTF_PATH);
+    ok &= checks_add_outcome(checks, "lockdown", host_check_lockdown(), "does not forbid BPF");
+    ok &= checks_add_outcome(checks, "privileges", host_check_privileges(),
+                             "CAP_BPF and CAP_PERFMON");
+    if (host_reads_any_process())
+        checks_add(checks, "access", VERDICT_OK, "any user's processes");
+    else
+        checks_add(checks, "access", VERDICT_LIMITED,
+                   "CAP_SYS_PTRACE is missing, so at most your own processes can be read. Run with "
+                   "sudo; in a container, add that capability.");
+    return ok;
+}
+
+static void check_rate(struct check **checks)
+{
+    unsigned long long limit_hz = host_max_rate_hz();
+    if (limit_hz >= CAPTURE_MAX_RATE_HZ)
+        checks_add(checks, "rate", VERDICT_OK, "up to %d Hz", CAPTURE_MAX_RATE_HZ);
+    else
+        checks_add(checks, "rate", VERDICT_LIMITED,
+                   "up to %llu Hz. To go faster, raise the sysctl "
+                   "kernel.perf_event_max_sample_rate.",
+                   limit_hz);
+}
+
+static bool can_watch(const struct process *process, remote_addr address,
+                      const struct programs *programs)
+{
+    struct watchpoint *watchpoint = watchpoint_open(process, address, programs->gc_flag_fd);
+    bool opened = watchpoint != NULL;
+    watchpoint_free(watchpoint);
+    return opened;
+}
+
+static void check_watchpoint(struct check **checks, const struct programs *programs)
+{
+    static int watched;
+    AUTO(process) struct process *self = NULL;
+    AUTO(error) struct error *error = process_open(getpid(), &self);
+    if (!error && can_watch(self, (remote_addr)&watched, programs))
+        checks_add(checks, "watchpoint", VERDICT_OK, "a debug register is free, to follow GC");
+    else
+        checks_add(checks, "watchpoint", VERDICT_LIMITED,
+                   "none can be used here, so before CPython 3.15 the thread that collects garbage "
+                   "is inferred from samples. They need x86-64 and a free debug register.");
+}
+
+/* Returns NULL if they do not load. */
+static struct programs *check_programs(struct check **checks, struct capture_options options)
+{
+    options.allow_unsafe_kernel = true; /* the timers are never started */
+    struct programs *programs = NULL;
+    if (!checks_add_outcome(checks, "programs", programs_load(&options, &programs),
+                            "the kernel accepts them"))
+        return NULL;
+    AUTO(ticks) struct ticks *ticks = NULL;
+    checks_add_outcome(checks, "timers", ticks_open(programs->tick_fd, options.period_ns, &ticks),
+                       "cpu-clock on every CPU");
+    check_watchpoint(checks, programs);
+    return programs;
+}
+
+static void check_collector(struct check **checks, struct process *process,
+                            const struct runtime *runtime, const struct programs *programs)
+{
+    remote_addr interp = runtime_main_interp(process_memory(process), runtime);
+    remote_addr flag = gc_flag_address(runtime, interp);
+    if (!flag)
+        checks_add(checks, "GC", VERDICT_LIMITED,
+                   "not shown: this build hides the collector's state. Use one with symbols, or "
+                   "CPython 3.7 or newer.");
+    else if (layout_has(runtime->layout.gc_frame))
+        checks_add(checks, "GC", VERDICT_OK, "exact: the interpreter names the collector");
+    else if (!programs)
+        checks_add(checks, "GC", VERDICT_UNTRIED, "needs the programs");
+    else if (can_watch(process, flag, programs))
+        checks_add(checks, "GC", VERDICT_OK, "exact: a hardware watchpoint shows the collector");
+    else
+        checks_add(checks, "GC", VERDICT_LIMITED,
+                   "inferred from samples: no hardware watchpoint can be set on this process. If a "
+                   "debugger holds its debug registers, detach it.");
+}
+
+struct diagnosis *diagnose(struct capture_options options, int pid)
+{
+    struct diagnosis *diagnosis = xalloc(sizeof(*diagnosis));
+    AUTO(programs) struct programs *programs = NULL;
+    check_kernel(&diagnosis->host, options.allow_unsafe_kernel);
+    if (check_requirements(&diagnosis->host))
+        programs = check_programs(&diagnosis->host, options);
+    else
+        checks_add(&diagnosis->host, "programs", VERDICT_UNTRIED, "mend the above first");
+    check_rate(&diagnosis->host);
+
+    struct python python = {0};
+    AUTO(process)
+    struct process *process = pid ? checks_add_target(&diagnosis->target, pid, &python) : NULL;
+    if (process)
+        check_collector(&diagnosis->target, process, &python.runtime, programs);
+    return diagnosis;
+}
