@@ -3,7 +3,8 @@
 BUILD ?= build
 ARCH ?= $(shell uname -m)
 CLANG ?= clang
-BPFTOOL ?= $(shell PATH="$$PATH:/usr/sbin" command -v bpftool || echo bpftool)
+# Ubuntu's bpftool on PATH is a wrapper that fails unless it has the running kernel's own build.
+BPFTOOL ?= $(firstword $(wildcard /usr/lib/linux-tools/*/bpftool /usr/sbin/bpftool) bpftool)
 CFLAGS ?= -O2 -g
 
 WARNINGS := -Wall -Wextra -Werror -Wshadow -Wstrict-prototypes -Wformat=2 -Wvla

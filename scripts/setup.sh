@@ -1,0 +1,158 @@
+#!/usr/bin/env bash
+# Installs what is missing for the groups named, on Debian or Ubuntu. Run it as yourself: it calls
+# sudo for apt alone, and puts everything else in ~/.cache/pybpfprof.
+#
+# Usage: setup.sh build|lint|test|kernels|bench...
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/pybpfprof
+
+fail() {
+    echo "setup: $*" >&2
+    exit 1
+}
+
+as_root() {
+    if ((EUID == 0)); then "$@"; else sudo "$@"; fi
+}
+
+any_installed() {
+    [[ $(dpkg-query -W -f '${db:Status-Status} ' "$@" 2>/dev/null) =~ (^| )installed ]]
+}
+
+first_available() {
+    local name
+    for name; do
+        if [[ $(LC_ALL=C apt-cache policy "$name") =~ Candidate:\ [0-9] ]]; then
+            echo "$name"
+            return
+        fi
+    done
+    fail "apt offers none of: $*. On Ubuntu, enable the universe repository."
+}
+
+# An argument "a|b" names one package's spellings on different distributions, best first.
+apt_packages() {
+    command -v apt-get >/dev/null ||
+        fail "this is not Debian or Ubuntu. Install the equivalents of: $*"
+    local choice names missing=() chosen=()
+    for choice; do
+        IFS='|' read -ra names <<<"$choice"
+        any_installed "${names[@]}" || missing+=("$choice")
+    done
+    ((${#missing[@]})) || return 0
+
+    as_root apt-get update -qq
+    for choice in "${missing[@]}"; do
+        IFS='|' read -ra names <<<"$choice"
+        chosen+=("$(first_available "${names[@]}")")
+    done
+    as_root env DEBIAN_FRONTEND=noninteractive \
+        apt-get install -y -qq --no-install-recommends "${chosen[@]}"
+}
+
+need_micromamba() {
+    PATH=$PATH:$cache/bin
+    command -v micromamba >/dev/null && return
+    apt_packages ca-certificates curl bzip2
+    local platform
+    platform=linux-$(uname -m)
+    mkdir -p "$cache"
+    curl -fsSL "https://micro.mamba.pm/api/micromamba/${platform/x86_64/64}/latest" |
+        tar -xj -C "$cache" bin/micromamba ||
+        fail "cannot download micromamba. Install it (mamba.readthedocs.io) and put it on PATH."
+}
+
+# conda_env NAME PACKAGE...
+conda_env() {
+    local prefix=$cache/envs/$1 verb=create
+    shift
+    [[ -f $prefix/.packages && $(<"$prefix/.packages") == "$*" ]] && return
+    need_micromamba
+    [[ -d $prefix/conda-meta ]] && verb=install
+    echo "setup: $prefix: $*"
+    micromamba "$verb" -y -q -p "$prefix" --override-channels -c conda-forge "$@" </dev/null
+    echo "$*" >"$prefix/.packages"
+}
+
+# The versions are pinned so that every machine agrees on what passes.
+tools_env() {
+    conda_env tools python=3.13 pytest=9.1.1 pytest-timeout=2.4.0 ruff=0.16.9 mypy=1.20.0 \
+        clang-format=14.0.6 shellcheck=0.11.0 biome=2.4.10 typescript=5.9.3 nodejs=24
+}
+
+interpreter_envs() {
+    local row
+    while read -ra row; do
+        conda_env "${row[@]}"
+    done < <(grep '^[^#]' tests/interpreters.txt)
+}
+
+# Unpacks, without installing it, the distribution's kernel for virtual machines: 6.1 on Debian 12.
+guest_kernel() {
+    local kernels release meta package
+    kernels=$cache/kernels/$(uname -m)
+    compgen -G "$kernels/vmlinuz-*" >/dev/null && return
+
+    as_root apt-get update -qq
+    release=$(sed -n 's/^VERSION_ID="\(.*\)"/\1/p' /etc/os-release)
+    meta=$(first_available "linux-image-cloud-$(dpkg --print-architecture)" \
+        "linux-image-virtual-hwe-$release" linux-image-virtual)
+    package=$(LC_ALL=C apt-cache depends "$meta" | sed -n 's/.*Depends: \(linux-image-[0-9]\)/\1/p')
+    [[ $package == linux-image-6.1.* ]] ||
+        echo "setup: this distribution has no Linux 6.1, so the kernel tests boot $package instead"
+
+    mkdir -p "$kernels"
+    (
+        download=$(mktemp -d)
+        trap 'rm -rf "$download"' EXIT
+        cd "$download"
+        apt-get download -qq -o APT::Sandbox::User="$(id -un)" "$package"
+        dpkg -x ./*.deb .
+        install -m 644 boot/vmlinuz-* "$kernels"
+    )
+}
+
+setup_build() {
+    apt_packages gcc make libc6-dev clang 'bpftool|linux-tools-generic' libbpf-dev libelf-dev \
+        zlib1g-dev libstb-dev python3
+}
+
+setup_lint() {
+    setup_build
+    apt_packages clang-tidy libcmocka-dev
+    tools_env
+}
+
+setup_kernels() {
+    setup_build
+    case $(uname -m) in
+    aarch64) apt_packages cpio qemu-system-arm ;;
+    *) apt_packages cpio qemu-system-x86 ;;
+    esac
+    tools_env
+    guest_kernel
+}
+
+setup_test() {
+    setup_lint
+    setup_kernels
+    apt_packages "lib$(basename "$(realpath /usr/bin/python3)")-testsuite" \
+        'chromium|chromium-browser' libdevel-nytprof-perl
+    interpreter_envs
+}
+
+setup_bench() {
+    setup_build
+    tools_env
+    interpreter_envs
+    conda_env 3.15 python=3.15
+    conda_env peers py-spy austin
+}
+
+(($#)) || fail "name a group: build, lint, test, kernels or bench"
+for group; do
+    declare -F "setup_$group" >/dev/null || fail "there is no group '$group'"
+    "setup_$group"
+done

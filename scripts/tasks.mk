@@ -1,0 +1,99 @@
+# Everything beyond the build. Each task installs what it needs, then runs make afresh, since the
+# Makefile looks for its tools as it is read.
+
+CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)
+TOOLS := $(CACHE)/pybpfprof/envs/tools/bin
+SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
+PARALLEL = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
+
+# Without SUDO_UID the profiler launches workloads as root, who owns the tests' directories.
+PYTEST := $(SUDO) env -u SUDO_UID -u SUDO_GID -u SUDO_USER XDG_CACHE_HOME=$(CACHE) \
+	PYBPFPROF=$(abspath $(BUILD))/pybpfprof PYTHONDONTWRITEBYTECODE=1 $(TOOLS)/pytest
+
+find_files = $(shell find $(wildcard $(1)) -name node_modules -prune -o -name '$(2)' -print)
+C_FILES = $(call find_files,bpf scripts tests user vmlinux,*.[ch])
+TYPED_PYTHON = $(call find_files,scripts,*.py)
+WEB_SCRIPTS = $(call find_files,user/output,*.js)
+SHELL_SCRIPTS = .ci/run $(call find_files,scripts tests,*.sh)
+TIDY_SOURCES := $(wildcard user/main.c tests/unit/*.c) $(SOURCES) $(BPF_SOURCES)
+
+.PHONY: setup demo test test-e2e test-kernels bench format lint
+.PHONY: lint-all lint-c lint-includes lint-python lint-shell lint-web
+
+setup:
+	scripts/setup.sh test
+
+demo:
+	scripts/setup.sh build
+	$(MAKE) $(PARALLEL) all
+	$(SUDO) $(BUILD)/pybpfprof record -r 1000 -o $(BUILD)/demo.svg -- \
+		/usr/bin/python3 tests/workloads/sales_report.py
+
+test: setup
+	$(MAKE) $(PARALLEL) all lint-all
+	$(MAKE) $(PARALLEL) --output-sync unit-tests
+	$(PYTEST) $(ARGS)
+
+test-e2e: setup
+	$(MAKE) $(PARALLEL) all
+	$(PYTEST) $(ARGS)
+
+test-kernels:
+	scripts/setup.sh kernels
+	$(MAKE) $(PARALLEL) all
+	$(PYTEST) -v tests/e2e/test_kernels.py $(ARGS)
+
+bench:
+	scripts/setup.sh bench
+	$(MAKE) $(PARALLEL) all
+	$(MAKE) $(PARALLEL) run-bench
+
+format:
+	scripts/setup.sh lint
+	$(TOOLS)/clang-format -i $(C_FILES)
+	$(TOOLS)/ruff check -q --select I --fix
+	$(TOOLS)/ruff format -q
+	$(TOOLS)/biome format --write
+
+lint:
+	scripts/setup.sh lint
+	$(MAKE) $(PARALLEL) lint-all
+
+lint-all: lint-includes lint-python lint-shell lint-web lint-c
+
+lint-c: $(TIDY_SOURCES:%.c=$(BUILD)/tidy/%.ok)
+	@$(TOOLS)/clang-format --dry-run --Werror $(C_FILES)
+
+lint-includes:
+	$(TOOLS)/python scripts/check_includes.py
+
+lint-python:
+	$(TOOLS)/ruff check -q
+	$(TOOLS)/ruff format -q --check
+	$(TOOLS)/mypy --no-error-summary $(TYPED_PYTHON)
+
+lint-shell:
+	$(TOOLS)/shellcheck $(SHELL_SCRIPTS)
+
+# Each script is checked alone, since each is embedded in a page of its own.
+lint-web:
+	$(TOOLS)/biome ci --error-on-warnings
+	for script in $(WEB_SCRIPTS); do \
+		$(TOOLS)/node $(TOOLS)/tsc --checkJs --allowJs --noEmit --strict --skipLibCheck \
+			--target es2022 --lib es2022,dom,dom.iterable $$script || exit; \
+	done
+
+# A file is checked again when its object is rebuilt, which follows its headers too.
+define tidy
+	@echo clang-tidy $<
+	@mkdir -p $(@D)
+	@clang-tidy --quiet $< -- $(1) > $@ 2>&1 || { cat $@; false; }
+endef
+
+$(BUILD)/tidy/%.ok: %.c $(BUILD)/obj/%.o .clang-tidy
+	$(call tidy,$(C_DIALECT) $(INCLUDES) $(CPPFLAGS))
+
+$(BUILD)/tidy/bpf/%.bpf.ok: bpf/%.bpf.c $(BUILD)/bpf/%.bpf.o .clang-tidy
+	$(call tidy,$(BPF_CFLAGS))
+
+-include tests/bench/bench.mk
