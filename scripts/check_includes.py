@@ -22,7 +22,7 @@ DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names}
 # An output sees only events, so that it works on a recording as it does on a live target.
 HIDDEN_FROM_OUTPUT = ("bpf/", "cpython/", "os/process", "os/memory", "os/image")
 
-INCLUDE = re.compile(r'\s*#\s*include\s*"([^"]+/[^"]+)"')
+INCLUDE = re.compile(r'\s*#\s*include\s*"([^"]+/[^"]+\.[ch])"')
 
 
 def objection(layer: str, header: str) -> str | None:

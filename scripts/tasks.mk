@@ -3,6 +3,7 @@
 
 CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)
 TOOLS := $(CACHE)/pybpfprof/envs/tools/bin
+TSC := $(TOOLS)/node $(TOOLS)/../lib/node_modules/typescript/bin/tsc
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 PARALLEL = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 
@@ -79,7 +80,7 @@ lint-shell:
 lint-web:
 	$(TOOLS)/biome ci --error-on-warnings
 	for script in $(WEB_SCRIPTS); do \
-		$(TOOLS)/node $(TOOLS)/tsc --checkJs --allowJs --noEmit --strict --skipLibCheck \
+		$(TSC) --checkJs --allowJs --noEmit --strict --skipLibCheck \
 			--target es2022 --lib es2022,dom,dom.iterable $$script || exit; \
 	done
 
