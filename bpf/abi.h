@@ -6,6 +6,7 @@
 #pragma once
 
 #include "cpython/code.h"
+#include "cpython/gc.h"
 #include "cpython/walk.h"
 #include "profile/loss.h"
 
@@ -14,6 +15,7 @@ struct settings {
     uint32_t pid_namespace; /* its inode; 0 for the kernel's first */
     uint32_t ring_bytes;
     uint32_t gil_only;
+    uint32_t wall;
 };
 
 /* Mapped into the loader, which reads and writes it while the programs run. */
@@ -21,17 +23,26 @@ struct controls {
     uint64_t salt; /* goes into every hash: a new one has everything defined afresh */
     uint64_t period_ns;
     uint64_t losses[LOSS_COUNT];
-    uint32_t last_image; /* both sides take new image numbers from here, atomically */
+    uint32_t last_image;    /* both sides take new image numbers from here, atomically */
+    uint32_t lost_switches; /* set by the kernel when one did not fit the ring */
+};
+
+/* What a watchpoint saw when the collector's flag rose. */
+struct collection {
+    uint32_t collector; /* a tid; 0 once the flag has fallen */
+    uint32_t counts[GC_GENERATIONS];
+    uint64_t flag;
+    uint64_t frame;
+    uint64_t stack;
+    uint64_t start_ns;
 };
 
 /* A process that is being profiled, by pid. Only the kernel changes it once it is in the map. What
  * the loader has found out about each image is a `struct runtime` in another map, so that nothing
  * found for one image can be applied to the next. */
 struct target {
-    uint32_t image;        /* numbers one exec image; 0 before a launched command's first exec */
-    uint32_t gc_collector; /* the thread that a watchpoint saw raising gc_flag, until it falls */
-    uint64_t gc_flag;
-    uint64_t gc_frame;
+    uint32_t image; /* numbers one exec image; 0 before a launched command's first exec */
+    struct collection gc;
     uint64_t code_pages; /* how much was mapped executable when the loader was last asked to look */
 };
 
@@ -43,6 +54,10 @@ enum record_type {
     RECORD_EXEC,
     RECORD_NEW_MAPPINGS, /* a target that runs no Python that we know of has loaded more code */
     RECORD_THREAD_EXIT,
+    RECORD_GC,
+    RECORD_SWITCH_OUT,
+    RECORD_SWITCH_IN,
+    RECORD_GIL_RELEASE,
 };
 
 struct record {
@@ -98,16 +113,60 @@ struct thread_record {
 enum sample_flag {
     SAMPLE_GIL = 1 << 0,
     SAMPLE_GC = 1 << 1,
-    SAMPLE_GC_UNSURE = 1 << 2, /* some thread is collecting, and this one may be it */
-    SAMPLE_TRUNCATED = 1 << 3,
-    SAMPLE_IN_KERNEL = 1 << 4,
-    SAMPLE_IN_INTERPRETER = 1 << 5,
+    SAMPLE_GC_UNWATCHED = 1 << 2, /* a collection is on, and no gc_record will tell of it */
+    SAMPLE_GC_UNSURE = 1 << 3,    /* and this thread may be the one that runs it */
+    SAMPLE_TRUNCATED = 1 << 4,
+    SAMPLE_IN_KERNEL = 1 << 5,
+    SAMPLE_IN_INTERPRETER = 1 << 6,
+    SAMPLE_STACK_INFERRED = 1 << 7,
+    SAMPLE_PREEMPTED = 1 << 8,
+    SAMPLE_AWAITS_GIL = 1 << 9,
+    SAMPLE_AWAITS_DISK = 1 << 10,
+    SAMPLE_AFTER_LOSS = 1 << 11, /* this thread's previous switch did not fit the ring */
+};
+
+/* In place of a stack id. 0 is the stack of a thread that runs no Python code. */
+enum {
+    STACK_UNKNOWN = 1,
+};
+
+/* Where a thread is. */
+struct position {
+    uint64_t stack;
+    uint32_t flags;
+    uint32_t collection; /* with SAMPLE_GC_UNWATCHED: tells one collection from the next */
 };
 
 struct sample_record {
     struct record head;
-    uint64_t stack;
+    struct position at;
     uint64_t duration_ns;
+};
+
+/* Sent when it ends, with the time of its start. */
+struct gc_record {
+    struct record head;
+    uint64_t duration_ns;
+    uint64_t stack;
+    int64_t generation;
+};
+
+struct switch_out_record {
+    struct record head;
+    struct position at;
+    int64_t call; /* as in struct system_call */
+    uint64_t arguments[2];
+    uint64_t holder; /* with SAMPLE_AWAITS_GIL: the ident of the thread that last took it */
+};
+
+struct switch_in_record {
+    struct record head;
+    uint64_t woken_ns; /* 0 if it was not asleep */
     uint32_t flags;
-    uint32_t collection; /* with SAMPLE_GC_UNSURE: tells one collection from the next */
+    uint32_t unused;
+};
+
+struct gil_release_record {
+    struct record head;
+    struct position at;
 };

@@ -1,14 +1,25 @@
 /* All that the BPF programs know about the processor. */
 #pragma once
 
+#include <linux/bpf.h>
 #include <stdbool.h>
 #include <stdint.h>
 
+#include <bpf/bpf_helpers.h>
+
 #include "vmlinux/kernel.h"
+
+/* What a task that is in the kernel was doing in user space. */
+struct user_call {
+    int64_t number; /* of its system call; negative if it is in none */
+    uint64_t arguments[2];
+    uint64_t stack_pointer;
+};
 
 #if defined(TARGET_x86_64)
 
 enum {
+    SYSTEM_CALL_FUTEX = 202,
     REGISTER_COUNT = 21,
     REGISTER_PC = 16,
 };
@@ -19,9 +30,17 @@ static inline bool is_own_pthread(const struct task_struct *task, uint64_t pthre
     return task->thread.fsbase == pthread;
 }
 
+static inline struct user_call read_user_call(struct task_struct *task)
+{
+    const struct pt_regs *registers = (void *)bpf_task_pt_regs(task);
+    return (struct user_call){
+        (int64_t)registers->orig_ax, {registers->di, registers->si}, registers->sp};
+}
+
 #elif defined(TARGET_aarch64)
 
 enum {
+    SYSTEM_CALL_FUTEX = 98,
     REGISTER_COUNT = 34,
     REGISTER_PC = 32,
 };
@@ -30,6 +49,13 @@ enum {
 static inline bool is_own_pthread(const struct task_struct *task, uint64_t pthread)
 {
     return task->thread.uw.tp_value - pthread < 4096;
+}
+
+static inline struct user_call read_user_call(struct task_struct *task)
+{
+    const struct pt_regs *registers = (void *)bpf_task_pt_regs(task);
+    return (struct user_call){
+        registers->syscallno, {registers->orig_x0, registers->regs[1]}, registers->sp};
 }
 
 #else

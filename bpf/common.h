@@ -24,15 +24,19 @@ static inline bool memory_read(struct memory *memory, uint64_t from, void *to, s
 }
 
 #include "bpf/abi.h"
-#include "cpython/gc.h"
+#include "cpython/gil.h"
 
 /* Kept with each thread of a target, and freed with it. */
 struct thread_memo {
     uint32_t image; /* the rest is about this one */
     bool announced;
+    bool exited;
+    bool lost_switch;
     remote_addr state; /* the thread state that it was last found in */
     remote_addr main_interp;
     uint64_t searched_in_vain_ns;
+    uint64_t woken_ns;
+    remote_addr awaited_gil; /* while it is off the CPU for that */
     uint64_t switches;       /* its context switches, as of its last tick */
     uint64_t last_due_ns[2]; /* of each timer, since the last switch */
 };
@@ -45,8 +49,23 @@ struct code_slot {
     uint32_t size_bytes;
 };
 
+/* The last stack that was walked where a thread left the CPU. */
+struct wait_site {
+    uint64_t key;
+    uint64_t walked_ns;
+    uint64_t stack;
+    uint64_t flags;
+};
+
+/* Keeps some work to a share of a CPU: it runs up a debt, which the passing of time pays off. */
+struct budget {
+    uint64_t settled_ns;
+    uint64_t debt_ns;
+};
+
 enum {
     CODE_SLOTS = 512,
+    WAIT_SITES = 256,
     HASHED_BYTES = 256,
 };
 
@@ -88,11 +107,17 @@ struct scratch {
         } object;
     } stacking;
 
-    uint64_t last_tick_ns;
-    uint64_t debt_ns;
+    struct budget tick_budget;
+
+    struct {
+        struct budget budget;
+        uint64_t top_frame[FRAME_PREFIX_BYTES / 8];
+        struct gil_buffer gil;
+    } sched;
 
     struct walk walk;
     struct code_slot slots[CODE_SLOTS];
+    struct wait_site sites[WAIT_SITES];
     struct code_record code;
     struct stack_record stack;
 };
@@ -137,8 +162,9 @@ extern struct controls controls;
 
 /* These are verified once each, on their own, so every pointer that they get may be NULL. */
 
-/* Fills in the ids of the current task. Returns 0 if it is outside our PID namespace. */
-int identify_current(struct record *out);
+/* Fills in a task's ids from the addresses of its two `struct pid`s, where ours is not the first
+ * PID namespace. Returns 0 if the task is outside it. */
+int identify_nested(uint64_t thread, uint64_t leader, struct record *out);
 
 /* Finds the current thread's state. Returns 0 if it is not running Python code. */
 int find_thread(struct scratch *scratch, const struct runtime *runtime, struct thread_memo *memo);
@@ -182,10 +208,14 @@ static inline bool send(void *record, uint64_t size_bytes, bool urgent)
     return bpf_ringbuf_output(&ring, record, size_bytes, flags) == 0;
 }
 
-/* Returns NULL, as cheaply as can be, unless the current task belongs to a target. */
-static inline struct target *current_target(struct record *now)
+/* Returns NULL, as cheaply as can be, unless `task` belongs to a target. */
+static inline struct target *task_target(struct task_struct *task, struct record *now)
 {
-    if (!identify_current(now))
+    now->pid = task->tgid;
+    now->tid = task->pid;
+    if (settings.pid_namespace &&
+        !identify_nested((uint64_t)BPF_CORE_READ(task, thread_pid),
+                         (uint64_t)BPF_CORE_READ(task, group_leader, thread_pid), now))
         return NULL;
     struct target *target = bpf_map_lookup_elem(&targets, &now->pid);
     if (target) {
@@ -193,6 +223,11 @@ static inline struct target *current_target(struct record *now)
         now->time_ns = bpf_ktime_get_ns();
     }
     return target;
+}
+
+static inline struct target *current_target(struct record *now)
+{
+    return task_target(bpf_get_current_task_btf(), now);
 }
 
 /* Only programs that run with interrupts off may use it, or a tick would overwrite it. */
@@ -205,11 +240,46 @@ static inline struct scratch *enter_target(const struct record *now)
     return scratch;
 }
 
-static inline struct thread_memo *current_memo(uint32_t image)
+static inline struct thread_memo *task_memo(struct task_struct *task, uint32_t image)
 {
-    struct thread_memo *memo = bpf_task_storage_get(&memos, bpf_get_current_task_btf(), NULL,
-                                                    BPF_LOCAL_STORAGE_GET_F_CREATE);
+    struct thread_memo *memo =
+        bpf_task_storage_get(&memos, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
     if (memo && memo->image != image)
         *memo = (struct thread_memo){.image = image};
     return memo;
+}
+
+/* The loader is woken for this, to learn the name of scratch->thread while it lives. */
+static inline bool announce_thread(struct scratch *scratch, struct thread_memo *memo)
+{
+    if (!memo->announced) {
+        struct thread_record record = {.head = scratch->now, .ident = scratch->thread.ident};
+        record.head.type = RECORD_THREAD;
+        memo->announced = send(&record, sizeof(record), true);
+    }
+    return memo->announced;
+}
+
+/* What take_stack() found, as enum sample_flag. */
+static inline uint32_t stack_flags(const struct scratch *scratch)
+{
+    return (scratch->in_gc ? SAMPLE_GC : 0) | (scratch->truncated ? SAMPLE_TRUNCATED : 0);
+}
+
+/* Returns the debt that is left. */
+static inline uint64_t budget_settle(struct budget *budget, uint64_t now_ns)
+{
+    uint64_t passed_ns = now_ns - budget->settled_ns;
+    budget->settled_ns = now_ns;
+    budget->debt_ns = budget->debt_ns > passed_ns ? budget->debt_ns - passed_ns : 0;
+    return budget->debt_ns;
+}
+
+/* Charges for the time since `start_ns`, for work that gets one part in `share`. What goes beyond
+ * `limit_ns` is taken to be the hypervisor's doing. */
+static inline void budget_charge(struct budget *budget, uint64_t start_ns, uint64_t share,
+                                 uint64_t limit_ns)
+{
+    uint64_t spent_ns = bpf_ktime_get_ns() - start_ns;
+    budget->debt_ns += share * (spent_ns < limit_ns ? spent_ns : limit_ns);
 }

@@ -1,30 +1,64 @@
-/* A hardware watchpoint on the collector's flag, which shows which thread raises it and where. */
+/* A hardware watchpoint on the collector's flag gives both edges of each collection, the thread
+ * that runs it, and the stack that set it off. */
 
 #include "bpf/common.h"
+
+static inline void begin_collection(struct scratch *scratch, const struct runtime *runtime,
+                                    struct collection *collection, remote_addr flag)
+{
+    struct thread_memo *memo = task_memo(bpf_get_current_task_btf(), scratch->now.image);
+    if (!memo)
+        return;
+    collection->frame = GC_BELOW_ROOT;
+    collection->stack = 0;
+    if (find_thread(scratch, runtime, memo)) {
+        collection->frame = scratch->thread.frame;
+        bool taken = take_stack(scratch, runtime, memo, 0) == STACK_TAKEN;
+        collection->stack = taken ? scratch->stack.id : STACK_UNKNOWN;
+        announce_thread(scratch, memo);
+    }
+    gc_read_counts(CURRENT_MEMORY, runtime, flag, collection->counts);
+    collection->flag = flag;
+    collection->start_ns = scratch->now.time_ns;
+    collection->collector = scratch->now.tid;
+}
+
+/* The generation is the one whose count rose. The flag also goes up while the collector decides
+ * that there is nothing to do. */
+static inline void end_collection(const struct record *now, const struct runtime *runtime,
+                                  struct collection *collection)
+{
+    uint32_t counts[GC_GENERATIONS] = {};
+    struct gc_record record = {.head = *now, .stack = collection->stack, .generation = -1};
+    bool counted = gc_read_counts(CURRENT_MEMORY, runtime, collection->flag, counts);
+    for (int generation = 0; counted && generation < GC_GENERATIONS; generation++)
+        if (counts[generation] != collection->counts[generation])
+            record.generation = generation;
+    record.head.time_ns = collection->start_ns;
+    record.duration_ns = now->time_ns - collection->start_ns;
+    if (!counted || record.generation >= 0)
+        send(&record, sizeof(record), false);
+}
 
 SEC("perf_event")
 int on_gc_flag(struct perf_context *context)
 {
-    struct record now = {};
+    struct record now = {.type = RECORD_GC};
     struct target *target = current_target(&now);
-    if (!target)
-        return 0;
-    remote_addr flag = context->address;
-    if (!gc_is_collecting(CURRENT_MEMORY, flag)) {
-        target->gc_collector = 0;
-        return 0;
-    }
-    /* A compare-and-swap that fails counts as a write. */
-    if (target->gc_collector)
+    const struct runtime *runtime = target ? bpf_map_lookup_elem(&runtimes, &now.image) : NULL;
+    struct scratch *scratch = runtime ? enter_target(&now) : NULL;
+    if (!scratch)
         return 0;
 
-    struct scratch *scratch = enter_target(&now);
-    struct thread_memo *memo = current_memo(now.image);
-    const struct runtime *runtime = bpf_map_lookup_elem(&runtimes, &now.image);
-    if (!scratch || !memo || !runtime)
-        return 0;
-    target->gc_frame = find_thread(scratch, runtime, memo) ? scratch->thread.frame : GC_BELOW_ROOT;
-    target->gc_flag = flag;
-    target->gc_collector = now.tid;
+    /* A compare-and-swap that fails counts as a write too, so not every hit is an edge. */
+    remote_addr flag = context->address;
+    if (gc_is_collecting(CURRENT_MEMORY, flag)) {
+        if (!target->gc.collector)
+            begin_collection(scratch, runtime, &target->gc, flag);
+    } else {
+        if (target->gc.collector == now.tid)
+            end_collection(&now, runtime, &target->gc);
+        target->gc.collector = 0;
+    }
     return 0;
 }

@@ -33,22 +33,15 @@ static long try_level(uint32_t index, struct pid **pid)
 }
 
 /* bpf_get_ns_current_pid_tgid() would fail for tasks in namespaces below ours. */
-__noinline int identify_current(struct record *out)
+__noinline int identify_nested(uint64_t thread, uint64_t leader, struct record *out)
 {
     if (!out)
         return 0;
-    if (!settings.pid_namespace) {
-        uint64_t ids = bpf_get_current_pid_tgid();
-        out->pid = ids >> 32;
-        out->tid = (uint32_t)ids;
-        return 1;
-    }
-    struct task_struct *task = (void *)bpf_get_current_task();
-    struct pid *pid = BPF_CORE_READ(task, thread_pid);
+    struct pid *pid = (struct pid *)thread;
     if (!own_level)
         bpf_loop(MAX_PID_LEVEL, try_level, &pid, 0);
     out->tid = own_level ? number_at(pid, own_level) : 0;
-    out->pid = out->tid ? number_at(BPF_CORE_READ(task, group_leader, thread_pid), own_level) : 0;
+    out->pid = out->tid ? number_at((struct pid *)leader, own_level) : 0;
     return out->pid != 0;
 }
 
@@ -72,10 +65,11 @@ int on_exit(void *context)
     if (!current_target(&now))
         return 0;
     struct task_struct *task = bpf_get_current_task_btf();
-    struct thread_memo *memo = bpf_task_storage_get(&memos, task, NULL, 0);
-    if (memo && memo->announced && memo->image == now.image) {
-        memo->announced = false;
-        send(&now, sizeof(now), false);
+    struct thread_memo *memo = task_memo(task, now.image);
+    if (memo) {
+        memo->exited = true;
+        if (memo->announced || settings.wall)
+            send(&now, sizeof(now), false);
     }
     /* From here on the pid can pass to a stranger. */
     if (task->signal->live.counter == 0)

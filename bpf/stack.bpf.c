@@ -111,17 +111,6 @@ static inline bool define_stack(struct scratch *scratch)
     return true;
 }
 
-/* The loader is woken for this, to learn the thread's name while it lives. */
-static inline bool announce_thread(struct scratch *scratch, struct thread_memo *memo)
-{
-    if (!memo->announced) {
-        struct thread_record record = {.head = scratch->now, .ident = scratch->thread.ident};
-        record.head.type = RECORD_THREAD;
-        memo->announced = send(&record, sizeof(record), true);
-    }
-    return memo->announced;
-}
-
 __noinline int take_stack(struct scratch *scratch, const struct runtime *runtime,
                           struct thread_memo *memo, uint64_t gc_frame)
 {

@@ -3,7 +3,8 @@
 #include "bpf/common.h"
 
 enum {
-    /* More than this is the hypervisor's doing, not a walk's. */
+    /* A handler that takes most of its period starves the CPU, so ticks get half of it at most. */
+    TICK_SHARE = 2,
     MAX_CHARGE_NS = 2000000,
     DEBT_LIMIT_PERIODS = 8,
 };
@@ -27,22 +28,6 @@ static inline void count_skipped(struct thread_memo *memo, uint64_t now_ns, uint
         count_losses(LOSS_SKIPPED_BY_KERNEL, periods - 1);
 }
 
-/* A handler that takes most of its period starves the CPU. Each nanosecond spent here has to be
- * matched by one spent elsewhere. */
-static inline bool can_afford(struct scratch *scratch)
-{
-    uint64_t passed_ns = scratch->now.time_ns - scratch->last_tick_ns;
-    scratch->last_tick_ns = scratch->now.time_ns;
-    scratch->debt_ns = scratch->debt_ns > passed_ns ? scratch->debt_ns - passed_ns : 0;
-    return scratch->debt_ns <= DEBT_LIMIT_PERIODS * controls.period_ns;
-}
-
-static inline void charge(struct scratch *scratch)
-{
-    uint64_t spent_ns = bpf_ktime_get_ns() - scratch->now.time_ns;
-    scratch->debt_ns += 2 * (spent_ns < MAX_CHARGE_NS ? spent_ns : MAX_CHARGE_NS);
-}
-
 /* "Not Python" is never final: dlopen can bring an interpreter in at any time. */
 static inline void report_new_mappings(struct target *target, const struct record *now)
 {
@@ -58,51 +43,62 @@ static inline void report_new_mappings(struct target *target, const struct recor
 /* Returns the frame that set off the collection that this thread is running, if any. Where nothing
  * says whose collection it is, it leaves the question to the loader. */
 static inline remote_addr find_gc_frame(const struct scratch *scratch, const struct target *target,
-                                        const struct runtime *runtime, struct sample_record *sample)
+                                        const struct runtime *runtime, struct position *at)
 {
     remote_addr flag = gc_flag_address(runtime, scratch->thread.interp);
     if (!gc_is_collecting(CURRENT_MEMORY, flag))
         return 0;
-    if (target->gc_collector && target->gc_flag == flag)
-        return target->gc_collector == scratch->now.tid ? target->gc_frame : 0;
-    if (layout_has(runtime->layout.gc_frame))
-        return gc_trigger_frame(CURRENT_MEMORY, &runtime->layout, scratch->thread.interp);
+    if (target->gc.collector && target->gc.flag == flag)
+        return target->gc.collector == scratch->now.tid ? target->gc.frame : 0;
 
     uint32_t counts[GC_GENERATIONS] = {};
-    if (sample->flags & SAMPLE_GIL) {
-        gc_read_counts(CURRENT_MEMORY, runtime, flag, counts);
-        sample->collection = counts[0] + counts[1] + counts[2];
-        sample->flags |= SAMPLE_GC_UNSURE;
+    gc_read_counts(CURRENT_MEMORY, runtime, flag, counts);
+    at->collection = counts[0] + counts[1] + counts[2];
+    at->flags |= SAMPLE_GC_UNWATCHED;
+    if (!layout_has(runtime->layout.gc_frame) && at->flags & SAMPLE_GIL)
+        at->flags |= SAMPLE_GC_UNSURE;
+    return gc_trigger_frame(CURRENT_MEMORY, &runtime->layout, scratch->thread.interp);
+}
+
+static inline int take_python(struct scratch *scratch, const struct target *target,
+                              const struct runtime *runtime, struct thread_memo *memo,
+                              struct position *at)
+{
+    if (py_thread_holds_gil(CURRENT_MEMORY, runtime, &scratch->thread))
+        at->flags |= SAMPLE_GIL;
+    else if (settings.gil_only)
+        return LOSS_WITHOUT_GIL;
+
+    int outcome = take_stack(scratch, runtime, memo, find_gc_frame(scratch, target, runtime, at));
+    if (outcome == STACK_TAKEN) {
+        at->stack = scratch->stack.id;
+        at->flags |= stack_flags(scratch);
     }
-    return 0;
+    return outcome;
 }
 
 static inline int take_sample(struct scratch *scratch, struct target *target,
                               struct thread_memo *memo, uint64_t pc)
 {
-    const struct runtime *runtime = bpf_map_lookup_elem(&runtimes, &scratch->now.image);
-    if (!runtime || !find_thread(scratch, runtime, memo)) {
-        report_new_mappings(target, &scratch->now);
-        return runtime ? LOSS_NO_PYTHON_FRAMES : LOSS_NO_INTERPRETER;
-    }
-
+    if (memo->exited)
+        return LOSS_NO_PYTHON_FRAMES;
     struct sample_record sample = {.head = scratch->now, .duration_ns = controls.period_ns};
-    if (py_thread_holds_gil(CURRENT_MEMORY, runtime, &scratch->thread))
-        sample.flags |= SAMPLE_GIL;
-    else if (settings.gil_only)
-        return LOSS_WITHOUT_GIL;
-
-    remote_addr gc_frame = find_gc_frame(scratch, target, runtime, &sample);
-    int outcome = take_stack(scratch, runtime, memo, gc_frame);
-    if (outcome != STACK_TAKEN)
+    const struct runtime *runtime = bpf_map_lookup_elem(&runtimes, &scratch->now.image);
+    int outcome = LOSS_NO_PYTHON_FRAMES;
+    if (runtime && find_thread(scratch, runtime, memo))
+        outcome = take_python(scratch, target, runtime, memo, &sample.at);
+    else
+        report_new_mappings(target, &scratch->now);
+    if (!runtime)
+        return LOSS_NO_INTERPRETER;
+    /* In wall mode, time outside Python is part of a thread's life too. */
+    if (outcome != STACK_TAKEN && !(settings.wall && outcome == LOSS_NO_PYTHON_FRAMES))
         return outcome;
 
-    sample.stack = scratch->stack.id;
-    sample.flags |= (scratch->in_gc ? SAMPLE_GC : 0) | (scratch->truncated ? SAMPLE_TRUNCATED : 0);
     if (is_kernel_address(pc))
-        sample.flags |= SAMPLE_IN_KERNEL;
+        sample.at.flags |= SAMPLE_IN_KERNEL;
     else if (pc >= runtime->text_start && pc < runtime->text_end)
-        sample.flags |= SAMPLE_IN_INTERPRETER;
+        sample.at.flags |= SAMPLE_IN_INTERPRETER;
     return send(&sample, sizeof(sample), false) ? STACK_TAKEN : LOSS_BUFFER_FULL;
 }
 
@@ -114,7 +110,7 @@ int on_tick(struct perf_context *context)
     if (!target || !now.image)
         return 0;
     struct scratch *scratch = enter_target(&now);
-    struct thread_memo *memo = current_memo(now.image);
+    struct thread_memo *memo = task_memo(bpf_get_current_task_btf(), now.image);
     if (!scratch || !memo) {
         count_losses(LOSS_NO_THREAD_STORAGE, 1);
         return 0;
@@ -122,9 +118,10 @@ int on_tick(struct perf_context *context)
 
     count_skipped(memo, now.time_ns, context->sample_period);
     int outcome = LOSS_TOO_COSTLY;
-    if (can_afford(scratch)) {
+    if (budget_settle(&scratch->tick_budget, now.time_ns) <=
+        DEBT_LIMIT_PERIODS * controls.period_ns) {
         outcome = take_sample(scratch, target, memo, context->registers[REGISTER_PC]);
-        charge(scratch);
+        budget_charge(&scratch->tick_budget, now.time_ns, TICK_SHARE, MAX_CHARGE_NS);
     }
     if (outcome != STACK_TAKEN)
         count_losses(outcome, 1);

@@ -64,6 +64,7 @@ FIELDS = [
         {13: "interpreter_state.threads_head"},
     ),
     Field("interp_gc", {9: f"{INTERP}.gc"}, {13: "interpreter_state.gc"}),
+    Field("interp_gil", {12: f"{INTERP}.ceval.gil"}, {13: "interpreter_state.ceval_gil"}),
     Field("interp_code_births", {13: f"{INTERP}.func_state.next_version", 14: None}),
     Field(
         "interp_code_deaths",
@@ -74,6 +75,11 @@ FIELDS = [
     Field("gil_last_holder", {6: "0", 7: f"{GIL}.last_holder"}),
     Field("gil_locked", {7: f"{GIL}.locked"}),
     Field("gc_collecting", {7: f"{GC}.collecting"}, {13: "gc.collecting"}),
+    Field("gc_history", {15: f"{GC}.generation_stats"}, {15: "gc.generation_stats"}),
+    Field("gc_history_young_size", {15: "sizeof(struct gc_young_stats_buffer)"}),
+    Field("gc_history_old_size", {15: "sizeof(struct gc_old_stats_buffer)"}),
+    Field("gc_history_entry_size", {15: "sizeof(struct gc_generation_stats)"}),
+    Field("gc_history_collections", {15: "struct gc_generation_stats.collections"}),
     Field("gc_frame", {15: f"{GC}.frame"}, {15: "gc.frame"}),
     Field("thread_next", {6: f"{THREAD}.next"}, {13: "thread_state.next"}),
     Field("thread_interp", {6: f"{THREAD}.interp"}, {13: "thread_state.interp"}),
@@ -91,6 +97,7 @@ FIELDS = [
     Field("thread_cframe", {11: f"{THREAD}.cframe", 13: None}),
     Field("thread_status", {12: f"{THREAD}._status"}, {13: "thread_state.status"}),
     Field("thread_active_mask", {12: f"{THREAD}:_status.active"}),
+    Field("thread_attachment", {13: f"{THREAD}.state"}, free_threaded=True),
     Field("cframe_current", {11: "_PyCFrame.current_frame", 13: None}),
     Field("cframe_previous", {11: "_PyCFrame.previous", 13: None}),
     Field(

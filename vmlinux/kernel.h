@@ -41,10 +41,21 @@ struct thread_struct {
     } uw; /* arm64 */
 };
 
+struct pt_regs {
+    unsigned long orig_ax; /* x86-64 */
+    unsigned long di;
+    unsigned long si;
+    unsigned long sp; /* both */
+    int syscallno;    /* arm64 */
+    unsigned long long orig_x0;
+    unsigned long long regs[31];
+};
+
 struct task_struct {
+    unsigned int __state;
+    unsigned int in_iowait : 1;
     int pid;
     int tgid;
-    char comm[16];
     struct task_struct *group_leader;
     struct pid *thread_pid;
     struct mm_struct *mm;

@@ -1,5 +1,7 @@
 #include "capture/gc_inference.h"
 
+#include <string.h>
+
 #include "base/containers.h"
 
 /* Returns 0 if `stack` does not stand on `trigger`. */
@@ -43,4 +45,39 @@ void gc_inference_judge(struct gc_inference *inference, struct tables *tables, u
         sample->stack = marked;
         sample->gc = sample->gc_inferred = true;
     }
+}
+
+static stack_id below_marker(const struct tables *tables, stack_id stack)
+{
+    for (; stack; stack = tables_stack(tables, stack).caller) {
+        struct frame frame = tables_frame(tables, tables_stack(tables, stack).frame);
+        if (frame.kind == FRAME_MARKER && strcmp(tables_string(tables, frame.name), MARKER_GC) == 0)
+            return tables_stack(tables, stack).caller;
+    }
+    return 0;
+}
+
+void inferred_pause_follow(struct inferred_pause *pause, const struct tables *tables,
+                           struct sink *sink, const struct event *sample, bool belongs,
+                           uint32_t collection)
+{
+    if (!belongs || collection != pause->collection)
+        inferred_pause_end(pause, sink);
+    if (!belongs)
+        return;
+    struct interval *interval = &pause->event.gc.pause;
+    if (!interval->duration_ns) {
+        struct gc_event gc = {
+            {sample->sample.thread, below_marker(tables, sample->sample.stack), 0},
+            .generation = -1};
+        *pause = (struct inferred_pause){{EVENT_GC, sample->time_ns, .gc = gc}, collection};
+    }
+    interval->duration_ns += (uint64_t)sample->sample.weight;
+}
+
+void inferred_pause_end(struct inferred_pause *pause, struct sink *sink)
+{
+    if (pause->event.gc.pause.duration_ns)
+        sink_send(sink, &pause->event);
+    pause->event.gc.pause.duration_ns = 0;
 }

@@ -20,3 +20,17 @@ struct gc_inference {
  * seems to be the collector. `position` is equal for two samples only if no frame has moved. */
 void gc_inference_judge(struct gc_inference *inference, struct tables *tables, uint32_t collection,
                         uint64_t position, struct sample_event *sample);
+
+/* Makes a pause of one thread's run of GC samples, where no watchpoint times it. Zero it to start.
+ */
+struct inferred_pause {
+    struct event event; /* its duration is 0 while there is none */
+    uint32_t collection;
+};
+
+/* Takes the thread's next sample, which `belongs` to such a pause or not. */
+void inferred_pause_follow(struct inferred_pause *pause, const struct tables *tables,
+                           struct sink *sink, const struct event *sample, bool belongs,
+                           uint32_t collection);
+
+void inferred_pause_end(struct inferred_pause *pause, struct sink *sink);

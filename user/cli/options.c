@@ -129,9 +129,12 @@ const struct cli_option cli_options[] = {
      .commands = SAMPLERS, .apply = set_duration,
      .help = "stop after this long: 0.5, 500ms, 30s, 5m, 1.5h"},
     {.name = "mode", .value = "MODE", .initial = "cpu", .commands = SAMPLERS, .apply = set_mode,
-     .help = "cpu for time on a CPU, gil for only that part of it which holds the GIL"},
+     .help = "cpu for time on a CPU; wall for all of every thread's time, waits included; gil "
+             "for CPU time that holds the GIL"},
     {.name = "gil", .letter = 'g', .implied = "gil", .commands = SAMPLERS, .apply = set_mode,
      .help = "the same as --mode gil"},
+    {.name = "idle", .letter = 'i', .implied = "wall", .commands = SAMPLERS, .apply = set_mode,
+     .help = "the same as --mode wall"},
     {.name = "backend", .value = "NAME", .initial = "auto", .commands = SAMPLERS,
      .apply = check_backend,
      .help = "auto or bpf"},

@@ -32,10 +32,29 @@ static inline remote_addr gc_trigger_frame(struct memory *memory, const struct l
                : 0;
 }
 
+/* Each generation has a ring of entries, and its index names the latest. */
+static inline bool gc_read_history(struct memory *memory, const struct layout *layout,
+                                   remote_addr flag, uint32_t counts[GC_GENERATIONS])
+{
+    remote_addr ring = memory_pointer(memory, flag - layout->gc_collecting + layout->gc_history);
+    for (int i = 0; i < GC_GENERATIONS; i++) {
+        remote_addr end = ring + (i ? layout->gc_history_old_size : layout->gc_history_young_size);
+        uint64_t latest = (uint8_t)memory_pointer(memory, end - 8);
+        remote_addr entry = ring + latest * layout->gc_history_entry_size;
+        if (!memory_read(memory, entry + layout->gc_history_collections, &counts[i],
+                         sizeof(*counts)))
+            return false;
+        ring = end;
+    }
+    return true;
+}
+
 /* How many collections of each generation have ended. */
 static inline bool gc_read_counts(struct memory *memory, const struct runtime *runtime,
                                   remote_addr flag, uint32_t counts[GC_GENERATIONS])
 {
+    if (layout_has(runtime->layout.gc_history))
+        return gc_read_history(memory, &runtime->layout, flag, counts);
     struct {
         uint64_t collections;
         uint64_t collected;

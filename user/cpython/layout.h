@@ -35,6 +35,7 @@ struct layout {
     uint32_t interp_id;
     uint32_t interp_threads;
     uint32_t interp_gc;
+    uint32_t interp_gil;         /* a pointer, where each can have its own */
     uint32_t interp_code_births; /* rises with each new code object */
     uint32_t interp_code_deaths; /* rises with each that is freed */
 
@@ -44,7 +45,12 @@ struct layout {
 
     /* struct _gc_runtime_state */
     uint32_t gc_collecting;
-    uint32_t gc_frame; /* the frame that set the collection off */
+    uint32_t gc_history; /* a pointer to rings of statistics, where they are not beside the flag */
+    uint32_t gc_history_young_size; /* the first ring, with its index in the last word */
+    uint32_t gc_history_old_size;   /* each of the other two */
+    uint32_t gc_history_entry_size;
+    uint32_t gc_history_collections; /* in an entry */
+    uint32_t gc_frame;               /* the frame that set the collection off */
 
     /* PyThreadState */
     uint32_t thread_next;
@@ -55,6 +61,7 @@ struct layout {
     uint32_t thread_cframe; /* where there is */
     uint32_t thread_status;
     uint32_t thread_active_mask;
+    uint32_t thread_attachment; /* `state`, where a collection stops the world */
 
     /* _PyCFrame */
     uint32_t cframe_current;
@@ -114,10 +121,13 @@ static inline bool layout_has(uint32_t member)
 /* One running copy of CPython: its layout, and the addresses that everything is reached from. */
 struct runtime {
     struct layout layout;
-    uint64_t interpreters; /* of the pointer to the newest interpreter */
-    uint64_t gil;          /* 0 where each thread state says whether it holds the GIL */
-    uint64_t gc_flag;      /* 0 where each interpreter has its own, or it cannot be found */
-    uint64_t gc_stats;     /* where they are not beside the flag, else 0 */
-    uint64_t text_start;   /* the interpreter's own machine code */
+    uint64_t interpreters;        /* of the pointer to the newest interpreter */
+    uint64_t gil;                 /* 0 where each thread state says whether it holds the GIL */
+    uint64_t main_gil;            /* otherwise the main interpreter's, once it has been made */
+    uint64_t gil_variables_start; /* where the GIL is no struct: among these, only it has futexes */
+    uint64_t gil_variables_end;
+    uint64_t gc_flag;    /* 0 where each interpreter has its own, or it cannot be found */
+    uint64_t gc_stats;   /* where they are not beside the flag, else 0 */
+    uint64_t text_start; /* the interpreter's own machine code */
     uint64_t text_end;
 };

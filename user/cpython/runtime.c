@@ -88,6 +88,8 @@ static void locate_variables(struct memory *memory, const struct image *image,
     if (!runtime->interpreters)
         runtime->interpreters = scan_for_interpreters(memory, &runtime->layout, image);
     runtime->gil = image_symbol(image, "_PyThreadState_Current");
+    runtime->gil_variables_start = image_zeroed_data(image).start;
+    runtime->gil_variables_end = image_zeroed_data(image).end;
     runtime->gc_flag = image_symbol(image, "collecting");
     runtime->gc_stats = image_symbol(image, "generation_stats");
 }

@@ -1,6 +1,7 @@
 /* Interpreters and their thread states. Shared with the BPF programs, so it needs no libc. */
 #pragma once
 
+#include "cpython/gil.h"
 #include "cpython/layout.h"
 #include "os/memory.h"
 
@@ -77,17 +78,27 @@ static inline bool py_thread_holds_gil(struct memory *memory, const struct runti
     if (!runtime->gil)
         return thread->active;
 
-    uint64_t gil[4];
-    if (!memory_read(memory, runtime->gil, gil, sizeof(gil)))
-        return false;
-    remote_addr holder = FIELD(gil, layout->gil_last_holder);
-    if (!holder || (layout_has(layout->gil_locked) && (int32_t)FIELD(gil, layout->gil_locked) != 1))
+    struct py_gil gil = gil_read(memory, layout, runtime->gil);
+    remote_addr holder = gil.last_holder;
+    if (!holder || !gil.locked)
         return false;
     /* The GIL stays in the name of the state that took it when its thread enters a subinterpreter.
      */
     return holder == thread->address ||
            (memory_pointer(memory, holder + layout->thread_interp) != thread->interp &&
             memory_pointer(memory, holder + layout->thread_id) == thread->ident);
+}
+
+/* Whether another thread has stopped the world, and this one may not run Python code. */
+static inline bool py_thread_is_suspended(struct memory *memory, const struct layout *layout,
+                                          const struct py_thread *thread)
+{
+    enum {
+        THREAD_SUSPENDED = 2
+    };
+    return layout_has(layout->thread_attachment) &&
+           (int32_t)memory_pointer(memory, thread->address + layout->thread_attachment) ==
+               THREAD_SUSPENDED;
 }
 
 /* 0 for the main interpreter. Where interpreters have no id, all others are 1. */

@@ -92,6 +92,8 @@ static void put_sample(struct jsonl *jsonl, const struct event *event)
     json_string(json, "in", place_names[sample->in]);
     if (sample->gc_inferred)
         json_bool(json, "gc_inferred", true);
+    if (sample->stack_inferred)
+        json_bool(json, "stack_inferred", true);
     if (sample->truncated)
         json_bool(json, "truncated", true);
     put_stack(jsonl, "stack", sample->stack);

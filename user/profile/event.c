@@ -3,6 +3,7 @@
 const char *const mode_names[MODE_COUNT] = {
     [MODE_CPU] = "cpu",
     [MODE_GIL] = "gil",
+    [MODE_WALL] = "wall",
 };
 
 const char *const state_names[STATE_COUNT] = {

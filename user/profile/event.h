@@ -5,8 +5,8 @@
  *   dense, and is not used again in the stream. It is announced again when its name changes.
  * - Each `epoch` brings new tables and is followed by the announcements of all that is still alive,
  *   so it stands alone. Stack ids of earlier epochs mean nothing in it.
- * - Events are roughly in order of time, and one thread's samples are exactly so. After a
- *   `watermark`, no sample or loss is older than it.
+ * - Events are only roughly in order of time, since a wait is known when it ends. After a
+ *   `watermark`, no sample or loss is older than it: waits still open are cut there.
  * - Strings are valid UTF-8, never NULL, and live only for the call. Times are CLOCK_MONOTONIC. */
 #pragma once
 
@@ -22,6 +22,7 @@ typedef uint32_t thread_id;  /* one thread of one image, not a tid */
 enum mode {
     MODE_CPU,
     MODE_GIL,
+    MODE_WALL,
     MODE_COUNT,
 };
 
@@ -85,6 +86,8 @@ struct exit_event {
     thread_id thread; /* 0 when the whole process ended */
 };
 
+/* A running sample's time is that of its tick. A wait's is its start; but waits shorter than both a
+ * millisecond and a period are added up by stack and state, under the start of the latest. */
 struct sample_event {
     thread_id thread;
     stack_id stack;
@@ -92,9 +95,13 @@ struct sample_event {
     enum thread_state state;
     enum place in;
     bool gil;
-    bool gc;          /* this thread was collecting; the stack then has a MARKER_GC frame */
-    bool gc_inferred; /* and that was concluded from samples, not seen */
-    bool truncated;   /* the root is missing; the stack then starts with MARKER_TRUNCATED */
+    /* It was collecting or, where it waits in a free-threaded build, stopped for a collection. The
+     * stack then has a MARKER_GC frame. */
+    bool gc;
+    bool scheduled;      /* it comes from the scheduler, and is no tick */
+    bool stack_inferred; /* only its top frame was checked; the rest is from the last such wait */
+    bool gc_inferred;    /* `gc` was concluded from samples, not seen */
+    bool truncated;      /* the root is missing; the stack then starts with MARKER_TRUNCATED */
 };
 
 /* Part of a thread's life, from the event's time_ns on. */

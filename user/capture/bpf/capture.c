@@ -28,7 +28,7 @@ struct capture {
     struct programs *programs;
     struct ticks *ticks;
     struct ring_buffer *ring;
-    struct roster *roster;
+    struct stream stream;
     struct translator translator;
     uint64_t losses[LOSS_COUNT]; /* already reported */
     uint64_t samples;            /* as of the last report */
@@ -103,6 +103,7 @@ struct error *capture_add_launched(struct capture *capture, int pid)
 struct error *capture_start(struct capture *capture, struct sink *sink)
 {
     struct translator *translator = &capture->translator;
+    TRY(programs_follow_scheduler(capture->programs));
     uint64_t now_ns = clock_monotonic_ns();
     struct start_event start = {.unix_time_ns = clock_unix_ns(),
                                 .period_ns = capture->options.period_ns,
@@ -110,10 +111,11 @@ struct error *capture_start(struct capture *capture, struct sink *sink)
                                 .backend = "bpf"};
     translator->sink = sink;
     sink_send(sink, &(struct event){EVENT_START, now_ns, .start = start});
-    capture->roster = roster_new(sink);
-    roster_begin_epoch(capture->roster, now_ns, definitions_tables(translator->definitions));
+    capture->stream =
+        (struct stream){sink, roster_new(sink), now_ns, start.period_ns, start.mode == MODE_WALL};
+    roster_begin_epoch(capture->stream.roster, now_ns, definitions_tables(translator->definitions));
     for (ptrdiff_t i = 0; i < hmlen(translator->subjects); i++)
-        subject_begin_stream(translator->subjects[i].value, capture->roster, now_ns);
+        subject_begin_stream(translator->subjects[i].value, &capture->stream);
     capture->next_watermark_ns = now_ns + WATERMARK_INTERVAL_NS;
     ticks_start(capture->ticks);
     return NULL;
@@ -149,17 +151,21 @@ static void begin_epoch(struct capture *capture, uint64_t now_ns)
 {
     struct translator *translator = &capture->translator;
     __atomic_add_fetch(&capture->programs->controls->salt, 0x2545f4914f6cdd1dULL, __ATOMIC_SEQ_CST);
-    definitions_begin_epoch(translator->definitions);
+    struct stack_copier *copier = definitions_begin_epoch(translator->definitions);
     for (ptrdiff_t i = 0; i < hmlen(translator->subjects); i++)
-        translator->subjects[i].value->image.gc_inference = (struct gc_inference){0};
-    roster_begin_epoch(capture->roster, now_ns, definitions_tables(translator->definitions));
+        subject_leave_epoch(translator->subjects[i].value, copier);
+    roster_begin_epoch(capture->stream.roster, now_ns, definitions_tables(translator->definitions));
 }
 
 static void each_second(struct capture *capture, uint64_t now_ns)
 {
     struct translator *translator = &capture->translator;
-    for (ptrdiff_t i = 0; i < hmlen(translator->subjects); i++)
-        subject_name_threads(translator->subjects[i].value, now_ns);
+    for (ptrdiff_t i = 0; i < hmlen(translator->subjects); i++) {
+        struct subject *subject = translator->subjects[i].value;
+        subject_name_threads(subject, now_ns);
+        if (subject->image.timeline)
+            timeline_cut(subject->image.timeline, now_ns - WATERMARK_LAG_NS);
+    }
     if (report_losses(capture, now_ns) && capture->programs->controls->period_ns < NS_PER_S / 2)
         slow_down(capture);
     sink_send(translator->sink,
@@ -251,10 +257,13 @@ struct error *capture_finish(struct capture *capture)
 {
     struct translator *translator = &capture->translator;
     ticks_free(TAKE(capture->ticks));
+    programs_stop(capture->programs);
     uint64_t now_ns = clock_monotonic_ns();
     ring_buffer__consume(capture->ring);
-    for (ptrdiff_t i = 0; i < hmlen(translator->subjects); i++)
+    for (ptrdiff_t i = 0; i < hmlen(translator->subjects); i++) {
         subject_name_threads(translator->subjects[i].value, now_ns);
+        subject_end_stream(translator->subjects[i].value, now_ns);
+    }
     report_losses(capture, now_ns);
     sink_send(translator->sink, &(struct event){.type = EVENT_END, now_ns});
     return outcome(capture);
@@ -269,7 +278,7 @@ void capture_free(struct capture *capture)
         subject_free(capture->translator.subjects[i].value);
     hmfree(capture->translator.subjects);
     definitions_free(capture->translator.definitions);
-    roster_free(capture->roster);
+    roster_free(capture->stream.roster);
     ring_buffer__free(capture->ring);
     programs_free(capture->programs);
     error_free(capture->why_no_python);

@@ -135,7 +135,7 @@ stack_id definitions_stack(struct definitions *definitions, uint64_t id)
 {
     struct tables *tables = definitions->current.tables;
     stack_id stack = hmget(definitions->current.stacks, id);
-    if (stack)
+    if (stack || !id)
         return stack;
     if ((stack = hmget(definitions->previous.stacks, id)))
         return stack_copier_copy(&definitions->from_previous, stack);
@@ -150,7 +150,7 @@ bool definitions_are_full(const struct definitions *definitions)
            current->line_table_bytes > EPOCH_LINE_TABLE_BYTES;
 }
 
-void definitions_begin_epoch(struct definitions *definitions)
+struct stack_copier *definitions_begin_epoch(struct definitions *definitions)
 {
     generation_clear(&definitions->previous);
     stack_copier_reset(&definitions->from_previous);
@@ -158,4 +158,5 @@ void definitions_begin_epoch(struct definitions *definitions)
     definitions->current = (struct generation){.tables = tables_new()};
     definitions->from_previous.from = definitions->previous.tables;
     definitions->from_previous.to = definitions->current.tables;
+    return &definitions->from_previous;
 }

@@ -26,5 +26,5 @@ stack_id definitions_stack(struct definitions *definitions, uint64_t id);
 bool definitions_are_full(const struct definitions *definitions);
 
 /* Starts new tables. The old ones, and their definitions, last until the next call, for records
- * that were made before the kernel had its new salt. */
-void definitions_begin_epoch(struct definitions *definitions);
+ * that were made before the kernel had its new salt. The result carries old stacks over. */
+struct stack_copier *definitions_begin_epoch(struct definitions *definitions);

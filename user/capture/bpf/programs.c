@@ -1,5 +1,6 @@
 #include "capture/bpf/programs.h"
 
+#include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 #include <errno.h>
 #include <string.h>
@@ -14,6 +15,7 @@
 
 enum {
     MAX_TARGETS = 256,
+    SWITCH_RATE_HZ = 20000, /* of one CPU in a busy server */
     LEAST_RING_BYTES = 1 << 20,
     MOST_RING_BYTES = 32 << 20,
     RING_BYTES_PER_HZ = 64, /* a second of samples, or a tenth of one if every stack is new */
@@ -29,9 +31,11 @@ static int print_if_asked(enum libbpf_print_level level, const char *format, va_
     return level != LIBBPF_DEBUG && getenv("PYBPFPROF_DEBUG") ? vfprintf(stderr, format, args) : 0;
 }
 
-static uint32_t ring_bytes(uint64_t period_ns, int cpus)
+static uint32_t ring_bytes(const struct capture_options *options, int cpus)
 {
-    uint64_t wanted = NS_PER_S / period_ns * (uint64_t)cpus * RING_BYTES_PER_HZ;
+    uint64_t rate_hz =
+        NS_PER_S / options->period_ns + (options->mode == MODE_WALL ? SWITCH_RATE_HZ : 0);
+    uint64_t wanted = rate_hz * (uint64_t)cpus * RING_BYTES_PER_HZ;
     uint32_t size_bytes = LEAST_RING_BYTES;
     while (size_bytes < MIN(wanted, MOST_RING_BYTES))
         size_bytes *= 2;
@@ -58,9 +62,15 @@ static struct error *configure(struct sampler *skeleton, const struct capture_op
 
     skeleton->rodata->settings = (struct settings){
         .pid_namespace = pid_namespace.st_ino == FIRST_PID_NAMESPACE ? 0 : pid_namespace.st_ino,
-        .ring_bytes = ring_bytes(options->period_ns, cpus),
+        .ring_bytes = ring_bytes(options, cpus),
         .gil_only = options->mode == MODE_GIL,
+        .wall = options->mode == MODE_WALL,
     };
+    struct bpf_program *scheduler[] = {skeleton->progs.on_switch, skeleton->progs.on_waking};
+    for (size_t i = 0; i < COUNT_OF(scheduler); i++) {
+        bpf_program__set_autoload(scheduler[i], options->mode == MODE_WALL);
+        bpf_program__set_autoattach(scheduler[i], false);
+    }
     bpf_map__set_max_entries(skeleton->maps.ring, skeleton->rodata->settings.ring_bytes);
     bpf_map__set_max_entries(skeleton->maps.scratches, (uint32_t)cpus);
     bpf_map__set_max_entries(skeleton->maps.targets, MAX_TARGETS);
@@ -106,6 +116,23 @@ struct error *programs_load(const struct capture_options *options, struct progra
     programs->runtimes_fd = bpf_map__fd(skeleton->maps.runtimes);
     *out = TAKE(programs);
     return NULL;
+}
+
+struct error *programs_follow_scheduler(struct programs *programs)
+{
+    struct sampler *skeleton = programs->skeleton;
+    if (!skeleton->rodata->settings.wall)
+        return NULL;
+    if (!(skeleton->links.on_waking = bpf_program__attach(skeleton->progs.on_waking)) ||
+        !(skeleton->links.on_switch = bpf_program__attach(skeleton->progs.on_switch)))
+        return load_error(errno);
+    return NULL;
+}
+
+void programs_stop(struct programs *programs)
+{
+    for (uint32_t pid; bpf_map_get_next_key(programs->targets_fd, NULL, &pid) == 0;)
+        bpf_map_delete_elem(programs->targets_fd, &pid);
 }
 
 void programs_free(struct programs *programs)

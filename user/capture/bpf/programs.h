@@ -17,5 +17,11 @@ struct programs {
 /* Also attaches those that follow exec and exit. They do nothing until there is a target. */
 struct error *programs_load(const struct capture_options *options, struct programs **out);
 
+/* Attaches those that wall mode needs, if they were loaded. */
+struct error *programs_follow_scheduler(struct programs *programs);
+
+/* Makes them ignore every target from now on. */
+void programs_stop(struct programs *programs);
+
 void programs_free(struct programs *programs);
 DEFINE_AUTO(programs)

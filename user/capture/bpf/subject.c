@@ -9,6 +9,7 @@
 #include "capture/bpf/watchpoint.h"
 #include "capture/discovery.h"
 #include "cpython/gc.h"
+#include "cpython/gil.h"
 
 /* After an exec, CPython takes a few milliseconds to reach its first bytecode. */
 #define FIRST_LOOK_INTERVAL_NS (250 * NS_PER_US)
@@ -39,6 +40,7 @@ static void clear_image(struct subject *subject)
     struct subject_image *image = &subject->image;
     bpf_map_delete_elem(subject->programs->runtimes_fd, &image->number);
     watchpoint_free(image->gc_watchpoint);
+    timeline_free(image->timeline);
     packages_clear(&image->packages);
     hmfree(image->threads);
     *image = (struct subject_image){0};
@@ -58,7 +60,7 @@ void subject_free(struct subject *subject)
 static void announce(struct subject *subject, uint64_t now_ns)
 {
     struct subject_image *image = &subject->image;
-    if (image->id || !subject->roster || image->python.state == RUNTIME_ABSENT)
+    if (image->id || !subject->stream || image->python.state == RUNTIME_ABSENT)
         return;
     char version[VERSION_TEXT_BYTES];
     version_text(&image->python.version, version);
@@ -67,15 +69,19 @@ static void announce(struct subject *subject, uint64_t now_ns)
                                     .ppid = process_parent(subject->process),
                                     .command = command,
                                     .python = version};
-    image->id = roster_add_process(subject->roster, now_ns, process);
+    image->id = roster_add_process(subject->stream->roster, now_ns, process);
 }
 
-static void watch_collector(struct subject *subject)
+static void install_runtime(const struct subject *subject)
+{
+    bpf_map_update_elem(subject->programs->runtimes_fd, &subject->image.number,
+                        &subject->image.python.runtime, BPF_ANY);
+}
+
+static void watch_collector(struct subject *subject, remote_addr interp)
 {
     struct subject_image *image = &subject->image;
-    const struct runtime *runtime = &image->python.runtime;
-    remote_addr interp = runtime_main_interp(process_memory(subject->process), runtime);
-    remote_addr flag = interp ? gc_flag_address(runtime, interp) : 0;
+    remote_addr flag = gc_flag_address(&image->python.runtime, interp);
     if (!flag || flag == image->watched_flag)
         return;
     watchpoint_free(image->gc_watchpoint);
@@ -103,16 +109,28 @@ static void find_runtime(struct subject *subject)
     }
     *known = found;
     subject->ran_python = true;
-    bpf_map_update_elem(subject->programs->runtimes_fd, &subject->image.number, &found.runtime,
-                        BPF_ANY);
+    install_runtime(subject);
+}
+
+/* Returns false while the main interpreter is still being made. */
+static bool settle_in(struct subject *subject)
+{
+    struct memory *memory = process_memory(subject->process);
+    struct runtime *runtime = &subject->image.python.runtime;
+    remote_addr interp = runtime_main_interp(memory, runtime);
+    if (subject->image.python.state != RUNTIME_LIVE || !interp)
+        return false;
+    watch_collector(subject, interp);
+    runtime->main_gil = gil_address(memory, runtime, interp);
+    install_runtime(subject);
+    return runtime->main_gil != 0;
 }
 
 void subject_look(struct subject *subject, uint64_t now_ns)
 {
     find_runtime(subject);
     announce(subject, now_ns);
-    if (subject->image.python.state == RUNTIME_LIVE) {
-        watch_collector(subject);
+    if (settle_in(subject)) {
         subject->next_look_ns = UINT64_MAX;
         return;
     }
@@ -132,18 +150,50 @@ void subject_look_soon(struct subject *subject)
     subject->next_look_ns = subject->look_interval_ns = 0;
 }
 
-void subject_begin_stream(struct subject *subject, struct roster *roster, uint64_t now_ns)
+static void begin_timeline(struct subject *subject, uint64_t time_ns)
 {
-    subject->roster = roster;
-    announce(subject, now_ns);
+    const struct stream *stream = subject->stream;
+    if (stream->wall)
+        subject->image.timeline =
+            timeline_new(stream->sink, stream->period_ns, MAX(time_ns, stream->start_ns));
+}
+
+void subject_begin_stream(struct subject *subject, const struct stream *stream)
+{
+    subject->stream = stream;
+    announce(subject, stream->start_ns);
+    begin_timeline(subject, stream->start_ns);
+}
+
+static void end_inferred_pauses(struct subject *subject)
+{
+    for (ptrdiff_t i = 0; i < hmlen(subject->image.threads); i++)
+        inferred_pause_end(&subject->image.threads[i].pause, subject->stream->sink);
+}
+
+void subject_end_stream(struct subject *subject, uint64_t time_ns)
+{
+    end_inferred_pauses(subject);
+    if (subject->image.timeline)
+        timeline_end(subject->image.timeline, time_ns);
+}
+
+void subject_leave_epoch(struct subject *subject, struct stack_copier *copier)
+{
+    end_inferred_pauses(subject);
+    subject->image.gc_inference = (struct gc_inference){0};
+    if (subject->image.timeline)
+        timeline_carry(subject->image.timeline, copier);
 }
 
 void subject_replace_image(struct subject *subject, uint32_t number, uint64_t time_ns)
 {
+    subject_end_stream(subject, time_ns);
     if (subject->image.id)
-        roster_end_process(subject->roster, time_ns, subject->image.id);
+        roster_end_process(subject->stream->roster, time_ns, subject->image.id);
     clear_image(subject);
     subject->image.number = number;
+    begin_timeline(subject, time_ns);
     subject_look_soon(subject);
 }
 
@@ -154,28 +204,36 @@ struct subject_thread *subject_thread(struct subject *subject, uint32_t tid)
 
 void subject_end_thread(struct subject *subject, uint32_t tid, uint64_t time_ns)
 {
+    if (subject->image.timeline)
+        timeline_end_thread(subject->image.timeline, (int)tid, time_ns);
     struct subject_thread *thread = subject_thread(subject, tid);
     if (!thread)
         return;
-    roster_end_thread(subject->roster, time_ns, thread->id);
+    inferred_pause_end(&thread->pause, subject->stream->sink);
+    roster_end_thread(subject->stream->roster, time_ns, thread->id);
     (void)hmdel(subject->image.threads, tid);
 }
 
 void subject_add_thread(struct subject *subject, const struct thread_record *record)
 {
     const struct record *head = &record->head;
-    /* The exit of an earlier thread with this id may have been lost to a full ring. */
-    subject_end_thread(subject, head->tid, head->time_ns);
+    const struct subject_thread *known = subject_thread(subject, head->tid);
+    if (known && known->ident == record->ident)
+        return;
+    if (known) /* the exit of an earlier thread with this id was lost to a full ring */
+        subject_end_thread(subject, head->tid, head->time_ns);
 
     /* That is what `threading` will call it, if it is ever imported. */
     const char *name = head->tid == head->pid ? "MainThread" : "";
     struct subject_thread thread = {
         .key = head->tid,
-        .id = roster_add_thread(subject->roster, head->time_ns, subject->image.id, (int)head->tid,
-                                name),
+        .id = roster_add_thread(subject->stream->roster, head->time_ns, subject->image.id,
+                                (int)head->tid, name),
         .ident = record->ident,
     };
     hmputs(subject->image.threads, thread);
+    if (subject->image.timeline)
+        timeline_identify(subject->image.timeline, (int)head->tid, thread.id, thread.ident);
 }
 
 void subject_name_threads(struct subject *subject, uint64_t now_ns)

@@ -5,12 +5,23 @@
 #include "capture/frames.h"
 #include "capture/gc_inference.h"
 #include "capture/roster.h"
+#include "capture/timeline.h"
 #include "cpython/runtime.h"
+
+/* What all subjects share once events flow. */
+struct stream {
+    struct sink *sink;
+    struct roster *roster;
+    uint64_t start_ns;
+    uint64_t period_ns;
+    bool wall;
+};
 
 struct subject_thread {
     uint32_t key; /* tid */
     thread_id id;
     uint64_t ident;
+    struct inferred_pause pause;
     bool seen; /* since names were last read */
 };
 
@@ -21,6 +32,7 @@ struct subject_image {
     process_id id; /* 0 until CPython has been found in it */
     struct subject_thread *threads;
     struct packages packages;
+    struct timeline *timeline; /* in wall mode */
     struct gc_inference gc_inference;
     struct watchpoint *gc_watchpoint;
     remote_addr watched_flag;
@@ -30,7 +42,7 @@ struct subject {
     struct process *process;
     char *name;
     const struct programs *programs;
-    struct roster *roster; /* NULL until the stream has begun */
+    const struct stream *stream; /* NULL until it has begun */
     struct subject_image image;
     uint64_t next_look_ns; /* UINT64_MAX once CPython is running */
     uint64_t look_interval_ns;
@@ -50,7 +62,13 @@ void subject_look(struct subject *subject, uint64_t now_ns);
 /* Has it looked at again, at once and then less and less often, until CPython is running. */
 void subject_look_soon(struct subject *subject);
 
-void subject_begin_stream(struct subject *subject, struct roster *roster, uint64_t now_ns);
+void subject_begin_stream(struct subject *subject, const struct stream *stream);
+
+/* Sends whatever is still open. */
+void subject_end_stream(struct subject *subject, uint64_t time_ns);
+
+/* Call it right after its timeline has been cut, while the old tables are still the stream's. */
+void subject_leave_epoch(struct subject *subject, struct stack_copier *copier);
 
 /* Ends its current image. `number` is that of the next, or 0. */
 void subject_replace_image(struct subject *subject, uint32_t number, uint64_t time_ns);

@@ -1,6 +1,7 @@
 #include "capture/bpf/translator.h"
 
 #include "base/containers.h"
+#include "capture/states.h"
 
 static void define_code(struct translator *translator, struct subject *subject,
                         const struct code_record *record)
@@ -31,30 +32,116 @@ static enum place place_of(uint32_t flags)
     return flags & SAMPLE_IN_INTERPRETER ? IN_INTERPRETER : IN_NATIVE;
 }
 
-static void send_sample(struct translator *translator, struct subject *subject,
-                        const struct sample_record *record)
+static struct sample_event describe(struct translator *translator, struct position at,
+                                    enum thread_state state)
+{
+    return (struct sample_event){
+        .stack = definitions_stack(translator->definitions, at.stack),
+        .state = state,
+        .in = place_of(at.flags),
+        .gil = at.flags & SAMPLE_GIL,
+        .gc = at.flags & SAMPLE_GC,
+        .truncated = at.flags & SAMPLE_TRUNCATED,
+        .stack_inferred = at.flags & SAMPLE_STACK_INFERRED,
+    };
+}
+
+/* Into the kernel's own counters, from which all losses are reported. */
+static void count_losses(const struct subject *subject, enum loss_reason reason, uint64_t count)
+{
+    __atomic_add_fetch(&subject->programs->controls->losses[reason], count, __ATOMIC_RELAXED);
+}
+
+static void take_tick(struct translator *translator, struct subject *subject,
+                      const struct sample_record *record)
+{
+    struct subject_image *image = &subject->image;
+    struct tables *tables = definitions_tables(translator->definitions);
+    struct subject_thread *thread = subject_thread(subject, record->head.tid);
+    struct event event = {EVENT_SAMPLE, record->head.time_ns,
+                          .sample = describe(translator, record->at, STATE_RUNNING)};
+    event.sample.weight = (int64_t)record->duration_ns;
+    if (thread) {
+        thread->seen = true;
+        event.sample.thread = thread->id;
+        if (record->at.flags & SAMPLE_GC_UNSURE)
+            gc_inference_judge(&image->gc_inference, tables, record->at.collection,
+                               record->at.stack, &event.sample);
+        inferred_pause_follow(&thread->pause, tables, translator->sink, &event,
+                              event.sample.gc && record->at.flags & SAMPLE_GC_UNWATCHED,
+                              record->at.collection);
+        translator->samples++;
+    } else {
+        count_losses(subject, LOSS_NO_PYTHON_FRAMES, 1);
+    }
+
+    if (image->timeline)
+        timeline_tick(image->timeline, (int)record->head.tid, event.time_ns, event.sample);
+    else if (thread)
+        sink_send(translator->sink, &event);
+}
+
+static void take_collection(struct translator *translator, struct subject *subject,
+                            const struct gc_record *record)
 {
     struct subject_thread *thread = subject_thread(subject, record->head.tid);
-    if (!thread)
+    /* The watchpoint is set before the stream begins. */
+    if (!thread || record->head.time_ns < subject->stream->start_ns)
         return;
     thread->seen = true;
-    struct sample_event sample = {
-        .thread = thread->id,
-        .stack = definitions_stack(translator->definitions, record->stack),
-        .weight = (int64_t)record->duration_ns,
-        .state = STATE_RUNNING,
-        .in = place_of(record->flags),
-        .gil = record->flags & SAMPLE_GIL,
-        .gc = record->flags & SAMPLE_GC,
-        .truncated = record->flags & SAMPLE_TRUNCATED,
+    struct gc_event gc = {
+        .pause = {thread->id, definitions_stack(translator->definitions, record->stack),
+                  record->duration_ns},
+        .generation = (int32_t)record->generation,
+        .exact = true,
     };
-    if (record->flags & SAMPLE_GC_UNSURE)
-        gc_inference_judge(&subject->image.gc_inference,
-                           definitions_tables(translator->definitions), record->collection,
-                           record->stack, &sample);
-    translator->samples++;
-    sink_send(translator->sink,
-              &(struct event){EVENT_SAMPLE, record->head.time_ns, .sample = sample});
+    sink_send(translator->sink, &(struct event){EVENT_GC, record->head.time_ns, .gc = gc});
+}
+
+static enum thread_state state_after(const struct switch_out_record *record)
+{
+    if (record->at.flags & SAMPLE_PREEMPTED)
+        return STATE_RUNNABLE;
+    if (record->at.flags & SAMPLE_AWAITS_GIL)
+        return STATE_GIL_WAIT;
+    if (record->at.flags & SAMPLE_AWAITS_DISK)
+        return STATE_IO_WAIT;
+    struct system_call call = {record->call, {record->arguments[0], record->arguments[1]}};
+    return state_of_wait(system_call_wait(&call));
+}
+
+static void note_lost_switches(struct subject *subject, const struct record *head, uint32_t flags)
+{
+    if (!(flags & SAMPLE_AFTER_LOSS))
+        return;
+    uint64_t lost_ns = timeline_lose_track(subject->image.timeline, (int)head->tid, head->time_ns);
+    uint64_t period_ns = subject->stream->period_ns;
+    count_losses(subject, LOSS_BUFFER_FULL, (lost_ns + period_ns / 2) / period_ns);
+}
+
+static void take_switch_out(struct translator *translator, struct subject *subject,
+                            const struct switch_out_record *record)
+{
+    struct subject_thread *thread = subject_thread(subject, record->head.tid);
+    if (thread)
+        thread->seen = true;
+    note_lost_switches(subject, &record->head, record->at.flags);
+    timeline_leave_cpu(subject->image.timeline, (int)record->head.tid, record->head.time_ns,
+                       describe(translator, record->at, state_after(record)), record->holder);
+}
+
+static void take_switch_in(struct subject *subject, const struct switch_in_record *record)
+{
+    note_lost_switches(subject, &record->head, record->flags);
+    timeline_enter_cpu(subject->image.timeline, (int)record->head.tid, record->head.time_ns,
+                       record->woken_ns);
+}
+
+static void take_release(struct translator *translator, struct subject *subject,
+                         const struct gil_release_record *record)
+{
+    timeline_release_gil(subject->image.timeline, (int)record->head.tid, record->head.time_ns,
+                         definitions_stack(translator->definitions, record->at.stack));
 }
 
 int translate_record(void *context, void *data, size_t size_bytes)
@@ -79,7 +166,19 @@ int translate_record(void *context, void *data, size_t size_bytes)
         subject_add_thread(subject, data);
         break;
     case RECORD_SAMPLE:
-        send_sample(translator, subject, data);
+        take_tick(translator, subject, data);
+        break;
+    case RECORD_GC:
+        take_collection(translator, subject, data);
+        break;
+    case RECORD_SWITCH_OUT:
+        take_switch_out(translator, subject, data);
+        break;
+    case RECORD_SWITCH_IN:
+        take_switch_in(subject, data);
+        break;
+    case RECORD_GIL_RELEASE:
+        take_release(translator, subject, data);
         break;
     case RECORD_EXEC:
     case RECORD_NEW_MAPPINGS:

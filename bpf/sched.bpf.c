@@ -1,0 +1,193 @@
+/* Wall mode: every time that a target's thread leaves a CPU or gets one, and who hands the GIL on.
+ *
+ * A thread's stack cannot change while it is off the CPU, so it is taken as the thread leaves. */
+
+#include "bpf/common.h"
+
+enum {
+    /* A busy server switches 100,000 times a second. Walks get one part in this many of a CPU. */
+    WALK_SHARE = 32,
+    MAX_CHARGE_NS = 500000,
+    /* Past this debt only sites that are new or stale are walked, and past twice as much none. */
+    THRIFT_DEBT_NS = 50000000,
+    STALE_SITE_NS = 10000000,
+    TASK_RUNNING = 0,
+};
+
+/* Tells apart the places where a thread waits, for one read. */
+static inline uint64_t site_key(struct scratch *scratch, const struct layout *layout,
+                                remote_addr gc_frame)
+{
+    uint64_t *words = scratch->sched.top_frame;
+    if (!READ_PREFIX(CURRENT_MEMORY, scratch->thread.frame, scratch->sched.top_frame,
+                     layout->frame_read_bytes))
+        return 0;
+    uint32_t position = layout_has(layout->frame_instr) ? layout->frame_instr : layout->frame_lasti;
+    uint64_t key = hash_mix(controls.salt, (uint64_t)scratch->now.image << 32 | scratch->now.tid);
+    key = hash_mix(hash_mix(key, scratch->thread.frame), gc_frame);
+    key = hash_mix(key, words[layout->frame_code / 8 % (FRAME_PREFIX_BYTES / 8)]);
+    return hash_mix(key, words[position / 8 % (FRAME_PREFIX_BYTES / 8)]);
+}
+
+/* Sets `out->stack`, within the budget. Over it, the stack last walked at the same site stands in,
+ * which makes the walks a sample of that site's waits. */
+__noinline int take_stack_within_budget(struct scratch *scratch, const struct runtime *runtime,
+                                        struct thread_memo *memo, uint64_t gc_frame,
+                                        struct position *out)
+{
+    if (!scratch || !runtime || !memo || !out)
+        return 0;
+    uint64_t now_ns = scratch->now.time_ns;
+    uint64_t debt_ns = budget_settle(&scratch->sched.budget, now_ns);
+    uint64_t key = site_key(scratch, &runtime->layout, gc_frame);
+    struct wait_site *site = &scratch->sites[key % WAIT_SITES];
+    bool known = key && site->key == key;
+
+    bool wanted = debt_ns < THRIFT_DEBT_NS || !known || now_ns - site->walked_ns > STALE_SITE_NS;
+    if (wanted && debt_ns < 2 * THRIFT_DEBT_NS) {
+        int outcome = take_stack(scratch, runtime, memo, gc_frame);
+        budget_charge(&scratch->sched.budget, now_ns, WALK_SHARE, MAX_CHARGE_NS);
+        if (outcome == LOSS_NO_PYTHON_FRAMES)
+            return 0;
+        if (outcome == STACK_TAKEN) {
+            *site = (struct wait_site){key, now_ns, scratch->stack.id, stack_flags(scratch)};
+            out->stack = site->stack;
+            out->flags |= site->flags;
+            return 0;
+        }
+        known = false;
+    }
+    out->stack = known ? site->stack : STACK_UNKNOWN;
+    out->flags |= SAMPLE_STACK_INFERRED | (known ? site->flags : 0);
+    announce_thread(scratch, memo);
+    return 0;
+}
+
+/* In a free-threaded build a collection stops the other threads, which park until it is over. */
+static inline bool is_stopped_for_gc(const struct scratch *scratch, const struct runtime *runtime)
+{
+    return py_thread_is_suspended(CURRENT_MEMORY, &runtime->layout, &scratch->thread) &&
+           gc_is_collecting(CURRENT_MEMORY, gc_flag_address(runtime, scratch->thread.interp));
+}
+
+static inline void describe_python(struct scratch *scratch, const struct target *target,
+                                   struct thread_memo *memo, remote_addr stack_pointer,
+                                   struct switch_out_record *record)
+{
+    const struct runtime *runtime = bpf_map_lookup_elem(&runtimes, &scratch->now.image);
+    if (!runtime)
+        return;
+    const struct layout *layout = &runtime->layout;
+    bool in_python = find_thread(scratch, runtime, memo);
+    bool on_futex = record->call == SYSTEM_CALL_FUTEX && !(record->at.flags & SAMPLE_PREEMPTED);
+    remote_addr subinterp = in_python && scratch->interp_id ? scratch->thread.interp : 0;
+    remote_addr gil = gil_address(CURRENT_MEMORY, runtime, subinterp);
+
+    if (on_futex && gil_is_waited_on(CURRENT_MEMORY, runtime, gil, record->arguments[0],
+                                     stack_pointer, &scratch->sched.gil)) {
+        record->at.flags |= SAMPLE_AWAITS_GIL;
+        memo->awaited_gil = gil;
+        remote_addr holder = gil_read(CURRENT_MEMORY, layout, gil).last_holder;
+        record->holder = holder ? memory_pointer(CURRENT_MEMORY, holder + layout->thread_id) : 0;
+    } else if (in_python && py_thread_holds_gil(CURRENT_MEMORY, runtime, &scratch->thread)) {
+        record->at.flags |= SAMPLE_GIL;
+    }
+    if (!in_python)
+        return;
+
+    remote_addr gc_frame = target->gc.collector == scratch->now.tid ? target->gc.frame : 0;
+    if (!gc_frame && on_futex && is_stopped_for_gc(scratch, runtime))
+        gc_frame = scratch->thread.frame;
+    take_stack_within_budget(scratch, runtime, memo, gc_frame, &record->at);
+}
+
+/* The loader follows each thread from record to record, so it must hear of one that was lost. */
+static inline void send_switch(struct thread_memo *memo, void *record, uint64_t size_bytes,
+                               uint32_t *flags)
+{
+    if (memo->lost_switch)
+        *flags |= SAMPLE_AFTER_LOSS;
+    memo->lost_switch = !send(record, size_bytes, false);
+    if (memo->lost_switch)
+        controls.lost_switches = 1;
+}
+
+static inline void leave_cpu(struct task_struct *task, bool preempted)
+{
+    struct switch_out_record record = {.head.type = RECORD_SWITCH_OUT};
+    struct target *target = current_target(&record.head);
+    struct thread_memo *memo = target ? task_memo(task, record.head.image) : NULL;
+    struct scratch *scratch = memo && !memo->exited ? enter_target(&record.head) : NULL;
+    if (!scratch)
+        return;
+
+    struct user_call call = read_user_call(task);
+    record.call = call.number;
+    record.arguments[0] = call.arguments[0];
+    record.arguments[1] = call.arguments[1];
+    if (preempted || task->__state == TASK_RUNNING)
+        record.at.flags |= SAMPLE_PREEMPTED;
+    else if (BPF_CORE_READ_BITFIELD(task, in_iowait))
+        record.at.flags |= SAMPLE_AWAITS_DISK;
+    memo->awaited_gil = 0;
+    describe_python(scratch, target, memo, call.stack_pointer, &record);
+    send_switch(memo, &record, sizeof(record), &record.at.flags);
+}
+
+static inline void enter_cpu(struct task_struct *task)
+{
+    struct switch_in_record record = {.head.type = RECORD_SWITCH_IN};
+    struct thread_memo *memo =
+        task_target(task, &record.head) ? task_memo(task, record.head.image) : NULL;
+    if (!memo || memo->exited)
+        return;
+    record.woken_ns = memo->woken_ns;
+    memo->woken_ns = memo->awaited_gil = 0;
+    send_switch(memo, &record, sizeof(record), &record.flags);
+}
+
+SEC("tp_btf/sched_switch")
+int on_switch(uint64_t *arguments)
+{
+    leave_cpu((struct task_struct *)arguments[1], (bool)arguments[0]);
+    enter_cpu((struct task_struct *)arguments[2]);
+    return 0;
+}
+
+/* A holder's stack can be taken only on the holder, and waking a waiter is its last act as one. */
+static inline void report_release(remote_addr gil, uint32_t image)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    if (read_user_call(task).number != SYSTEM_CALL_FUTEX)
+        return;
+    struct gil_release_record record = {.head.type = RECORD_GIL_RELEASE};
+    struct target *target = current_target(&record.head);
+    if (!target || record.head.image != image)
+        return;
+    const struct runtime *runtime = bpf_map_lookup_elem(&runtimes, &record.head.image);
+    struct thread_memo *memo = task_memo(task, image);
+    struct scratch *scratch = enter_target(&record.head);
+    if (!runtime || !memo || !scratch)
+        return;
+    struct py_gil state = gil_read(CURRENT_MEMORY, &runtime->layout, gil);
+    if (state.locked || !find_thread(scratch, runtime, memo) ||
+        state.last_holder != scratch->thread.address)
+        return;
+    remote_addr gc_frame = target->gc.collector == record.head.tid ? target->gc.frame : 0;
+    take_stack_within_budget(scratch, runtime, memo, gc_frame, &record.at);
+    send(&record, sizeof(record), false);
+}
+
+SEC("tp_btf/sched_waking")
+int on_waking(uint64_t *arguments)
+{
+    struct task_struct *task = (struct task_struct *)arguments[0];
+    struct record woken = {};
+    struct thread_memo *memo = task_target(task, &woken) ? task_memo(task, woken.image) : NULL;
+    if (!memo)
+        return 0;
+    memo->woken_ns = woken.time_ns;
+    if (memo->awaited_gil)
+        report_release(memo->awaited_gil, woken.image);
+    return 0;
+}

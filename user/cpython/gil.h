@@ -1,0 +1,66 @@
+/* Who holds the GIL and who waits for it. Shared with the BPF programs, so it needs no libc. */
+#pragma once
+
+#include "cpython/layout.h"
+#include "os/memory.h"
+
+enum {
+    /* Covers struct _gil_runtime_state with any libc's mutexes. No other futex follows it. */
+    GIL_BYTES = 256,
+    WAITER_BYTES = 32,
+    NEAR_STACK_BYTES = 4096,
+};
+
+struct py_gil {
+    remote_addr last_holder; /* a thread state */
+    bool locked;
+};
+
+/* `subinterp` is 0 for the main interpreter. */
+static inline remote_addr gil_address(struct memory *memory, const struct runtime *runtime,
+                                      remote_addr subinterp)
+{
+    if (runtime->gil)
+        return runtime->gil;
+    return subinterp ? memory_pointer(memory, subinterp + runtime->layout.interp_gil)
+                     : runtime->main_gil;
+}
+
+static inline struct py_gil gil_read(struct memory *memory, const struct layout *layout,
+                                     remote_addr gil)
+{
+    uint64_t words[4];
+    if (!gil || !memory_read(memory, gil, words, sizeof(words)))
+        return (struct py_gil){0};
+    remote_addr holder = FIELD(words, layout->gil_last_holder);
+    bool locked =
+        layout_has(layout->gil_locked) ? (int32_t)FIELD(words, layout->gil_locked) == 1 : holder;
+    return (struct py_gil){.last_holder = holder, .locked = locked};
+}
+
+struct gil_buffer {
+    uint64_t words[GIL_BYTES / 8];
+};
+
+/* Whether a thread that waits on `futex`, with its C stack at `stack_pointer`, waits for `gil`. */
+static inline bool gil_is_waited_on(struct memory *memory, const struct runtime *runtime,
+                                    remote_addr gil, remote_addr futex, remote_addr stack_pointer,
+                                    struct gil_buffer *buffer)
+{
+    if (runtime->gil_variables_end)
+        return futex >= runtime->gil_variables_start && futex < runtime->gil_variables_end;
+    if (!gil)
+        return false;
+    if (futex - gil < GIL_BYTES)
+        return true;
+
+    /* musl waits on a word in a list node on the waiter's stack. The condition variable points to
+     * both ends of the list, and a thread that has just begun to wait is at one of them. */
+    if (futex - stack_pointer >= NEAR_STACK_BYTES ||
+        !memory_read(memory, gil, buffer->words, sizeof(buffer->words)))
+        return false;
+    for (int i = 0; i < GIL_BYTES / 8; i++)
+        if (futex - buffer->words[i] < WAITER_BYTES)
+            return true;
+    return false;
+}
