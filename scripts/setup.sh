@@ -148,7 +148,9 @@ setup_bench() {
     tools_env
     interpreter_envs
     conda_env 3.15 python=3.15
-    conda_env peers py-spy austin
+    # Asked for together, they resolve to an older py-spy.
+    conda_env py-spy py-spy=0.4.2
+    conda_env austin austin=3.7.0
 }
 
 (($#)) || fail "name a group: build, lint, test, kernels or bench"

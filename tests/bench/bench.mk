@@ -1,0 +1,18 @@
+# `make bench` runs them all. BENCH="cost attach" picks some; QUICK=1 only shows that they work.
+
+BENCH_TOOLS := $(addprefix $(BUILD)/bench/,empty_ticks embedded_python library.so)
+
+.PHONY: run-bench
+
+run-bench: $(BUILD)/pybpfprof $(BENCH_TOOLS)
+	@$(SUDO) env -u SUDO_UID -u SUDO_GID -u SUDO_USER XDG_CACHE_HOME=$(CACHE) \
+		PYBPFPROF=$(abspath $(BUILD))/pybpfprof \
+		$(TOOLS)/python -B tests/bench/run.py $(if $(QUICK),--quick) $(BENCH)
+
+$(BUILD)/bench/%: $(BUILD)/obj/tests/bench/%.o $(BUILD)/obj/all.a
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LDLIBS)
+
+$(BUILD)/bench/library.so: tests/bench/library.c
+	@mkdir -p $(@D)
+	$(CC) $(C_DIALECT) $(WARNINGS) -shared -fPIC -o $@ $<

@@ -1,0 +1,91 @@
+"""What profiling one busy thread at depth 50 costs, beside the peers and the floor."""
+
+from collections import defaultdict
+from statistics import median
+
+from harness import Effort, hertz, print_table, print_targets, spread
+from profilers import AUSTIN, CPYTHON, FLOOR, OURS, PY_SPY, Profiler
+from usage import MIB
+from windows import Window, busy_target, measure
+
+RATES_HZ = (100, 1000, 10_000)
+
+# No version suits every peer: Austin reads up to 3.13, and CPython's sampler only its own.
+PEERS = {
+    "3.13": (PY_SPY, PY_SPY.with_flags("--nonblocking"), AUSTIN),
+    "3.15": (CPYTHON, CPYTHON.with_flags("--blocking")),
+}
+LINE_UP = {"3.13": (FLOOR, OURS, *PEERS["3.13"]), "3.15": (OURS, *PEERS["3.15"])}
+
+Results = dict[tuple[str, Profiler], list[Window]]
+
+
+def measure_rate(rate_hz: int, effort: Effort) -> Results:
+    results: Results = defaultdict(list)
+    for version, profilers in LINE_UP.items():
+        with busy_target(version) as target:
+            for _ in range(effort.rounds):
+                for profiler in profilers:
+                    window = measure(profiler, target, rate_hz, effort.window_s)
+                    results[version, profiler].append(window)
+    return results
+
+
+def print_costs(rate_hz: int, results: Results) -> None:
+    header = ["profiler", "CPython", "taken from the target, %", "own CPU, %", "both, %"]
+    header += ["rate achieved, Hz", "peak MiB"]
+    rows = []
+    for (version, profiler), windows in results.items():
+        row = [profiler.name, version, spread((100 * w.stolen_share for w in windows), 2)]
+        if profiler is not FLOOR:
+            row += [
+                spread((100 * w.cpu_share for w in windows), 2),
+                f"{median(100 * w.total_share for w in windows):.2f}",
+                f"{median(w.achieved_hz for w in windows):,.0f}",
+                f"{peak_mib(windows):.1f}",
+            ]
+        rows.append(row + [""] * (len(header) - len(row)))
+    print_table(f"Cost at {hertz(rate_hz)}", header, rows)
+
+
+def peak_mib(windows: list[Window]) -> float:
+    return max(w.memory.peak_bytes for w in windows) / MIB
+
+
+def print_startup(results: Results) -> None:
+    rows = [
+        (
+            profiler.name,
+            version,
+            spread((1000 * w.startup_cpu_s for w in windows), 0),
+            f"{median(w.memory.steady_bytes for w in windows) / MIB:.1f}",
+        )
+        for (version, profiler), windows in results.items()
+        if profiler is not FLOOR
+    ]
+    print_table("Start-up", ("profiler", "CPython", "CPU to start, ms", "MiB once started"), rows)
+
+
+def judge(results: Results) -> list[tuple[str, str, bool]]:
+    stolen = {key: median(w.stolen_share for w in windows) for key, windows in results.items()}
+    total = {key: median(w.total_share for w in windows) for key, windows in results.items()}
+
+    ours, theirs = stolen["3.13", OURS], stolen["3.13", PY_SPY]
+    claim = "takes at most a tenth of what py-spy takes from the target"
+    targets = [(claim, f"{ours:.2%} against {theirs:.2%}", ours <= theirs / 10)]
+    for version, peers in PEERS.items():
+        for peer in peers:
+            ours, theirs = total[version, OURS], total[version, peer]
+            claim = f"target plus profiler CPU below {peer.name}"
+            targets.append((claim, f"{ours:.2%} against {theirs:.2%}", ours < theirs))
+    peak = max(peak_mib(results[version, OURS]) for version in LINE_UP)
+    return [*targets, ("under 30 MiB with BPF maps", f"{peak:.1f} MiB", peak < 30)]
+
+
+def run(effort: Effort) -> None:
+    by_rate = {}
+    for rate_hz in RATES_HZ:
+        by_rate[rate_hz] = measure_rate(rate_hz, effort)
+        print_costs(rate_hz, by_rate[rate_hz])
+    print_startup(by_rate[100])
+    print_targets("Targets at 1 kHz", judge(by_rate[1000]))

@@ -1,0 +1,51 @@
+/* The floor: a BPF program that only returns, on the profiler's own ticks, until a signal ends it.
+ *
+ * Usage: empty_ticks HZ */
+
+#include <bpf/bpf.h>
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/containers.h"
+#include "base/units.h"
+#include "capture/bpf/ticks.h"
+
+enum {
+    MAX_RATE_HZ = 20000,
+};
+
+static struct error *tick_until_signalled(uint64_t rate_hz)
+{
+    const struct bpf_insn return_zero[] = {
+        {.code = BPF_ALU64 | BPF_MOV | BPF_K, .dst_reg = BPF_REG_0},
+        {.code = BPF_JMP | BPF_EXIT},
+    };
+    int program_fd = bpf_prog_load(BPF_PROG_TYPE_PERF_EVENT, "empty_tick", "Dual MIT/GPL",
+                                   return_zero, COUNT_OF(return_zero), NULL);
+    if (program_fd < 0)
+        return error_new(ERROR_FAILED, "cannot load a BPF program: %s. Run with sudo.",
+                         strerror(errno));
+
+    AUTO(ticks) struct ticks *ticks = NULL;
+    TRY(ticks_open(program_fd, NS_PER_S / rate_hz, &ticks));
+    ticks_start(ticks);
+    fputs("ticking\n", stderr);
+    pause();
+    return NULL;
+}
+
+int main(int argc, char **argv)
+{
+    uint64_t rate_hz = argc == 2 ? strtoull(argv[1], NULL, 10) : 0;
+    if (rate_hz < 1 || rate_hz > MAX_RATE_HZ) {
+        fprintf(stderr, "usage: empty_ticks HZ, from 1 to %d\n", MAX_RATE_HZ);
+        return 2;
+    }
+    AUTO(error) struct error *error = tick_until_signalled(rate_hz);
+    if (error)
+        fprintf(stderr, "empty_ticks: %s\n", error->message);
+    return error != NULL;
+}
