@@ -46,6 +46,8 @@ def print_costs(rate_hz: int, results: Results) -> None:
             ]
         rows.append(row + [""] * (len(header) - len(row)))
     print_table(f"Cost at {hertz(rate_hz)}", header, rows)
+    baseline = spread((100 * w.baseline_share for ws in results.values() for w in ws), 2)
+    print(f"\nWith no profiler the target lost {baseline} %, which is taken off above.")
 
 
 def peak_mib(windows: list[Window]) -> float:

@@ -26,7 +26,7 @@ class Effort:
     window_s: float
 
 
-FULL = Effort(rounds=5, window_s=0.4)
+FULL = Effort(rounds=7, window_s=0.4)
 QUICK = Effort(rounds=1, window_s=0.15)
 
 

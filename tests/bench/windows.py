@@ -13,7 +13,8 @@ from profilers import SETTLE_S, Profiler, attached
 class Window:
     """Shares are of one CPU's time."""
 
-    stolen_share: float  # beyond what the target loses with no profiler
+    baseline_share: float  # what the target loses with no profiler
+    stolen_share: float  # beyond that
     cpu_share: float
     bpf_share: float  # 0 outside usage.bpf_statistics()
     achieved_hz: float
@@ -48,6 +49,7 @@ def measure(profiler: Profiler, target: Target, rate_hz: int, window_s: float) -
         memory = usage.memory(session.pid)
         session.stop()
         return Window(
+            baseline_share=baseline_share,
             stolen_share=float(target.receive()) - baseline_share,
             cpu_share=cpu_share,
             bpf_share=bpf_share,
