@@ -78,7 +78,8 @@ conda_env() {
 
 # The versions are pinned so that every machine agrees on what passes.
 tools_env() {
-    conda_env tools python=3.13 pytest=9.1.1 pytest-timeout=2.4.0 ruff=0.16.9 mypy=1.20.0 \
+    conda_env tools python=3.13 pytest=9.1.1 pytest-timeout=2.4.0 selenium=4.51.0 \
+        ruff=0.16.9 mypy=1.20.0 \
         clang-format=14.0.6 shellcheck=0.11.0 biome=2.4.10 typescript=5.9.3 nodejs=24
 }
 
@@ -139,7 +140,7 @@ setup_test() {
     setup_lint
     setup_kernels
     apt_packages "lib$(basename "$(realpath /usr/bin/python3)")-testsuite" \
-        'chromium|chromium-browser' libdevel-nytprof-perl
+        'chromium|chromium-browser' 'chromium-driver|chromium-chromedriver'
     interpreter_envs
 }
 

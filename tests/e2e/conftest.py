@@ -10,9 +10,15 @@ import harness
 from profiles import Profile
 
 
-@pytest.fixture(params=harness.MATRIX)
+@pytest.fixture(scope="module", params=harness.MATRIX)
 def each_python(request):
     """Repeats the test on every interpreter."""
+    return harness.interpreter(request.param)
+
+
+@pytest.fixture(scope="module", params=[name for name in harness.MATRIX if name[-1] != "t"])
+def each_python_with_gil(request):
+    """Repeats the test on every interpreter but the free-threaded ones."""
     return harness.interpreter(request.param)
 
 

@@ -1,0 +1,41 @@
+"""Time in the garbage collector: how much, on which thread, and where in the stack."""
+
+import pytest
+
+from harness import WORKLOADS
+from profiles import names, total_ns
+
+
+@pytest.mark.parametrize("scenario", ["allocation", "finalizer", "callback"])
+def test_gc_time_matches_gc_callbacks_on_each_thread(record, each_python, scenario):
+    profile = record("-r", 5000, "--", each_python, WORKLOADS / "gc_threads.py", scenario, 0.8)
+    measured = profile.truth["gc_ns"]
+    by_thread = {
+        name: [sample for sample in profile.samples if sample["tid"] == tid]
+        for name, tid in profile.truth["tids"].items()
+    }
+    sampled = {name: total_ns(s for s in samples if s["gc"]) for name, samples in by_thread.items()}
+
+    assert total_ns(by_thread["bystander"]) > 0.1 * measured["collector"]
+    assert sampled == pytest.approx(measured, rel=0.07, abs=0.01 * measured["collector"])
+
+
+@pytest.fixture(scope="module")
+def finalizers(record, each_python):
+    return record("-r", 5000, "--", each_python, WORKLOADS / "gc_finalizer.py", 100)
+
+
+def test_gc_frame_stands_between_the_trigger_and_a_finalizer(finalizers):
+    samples = finalizers.under("clean_up")
+    stacks = {tuple(name.removeprefix("Garbage.") for name in names(s)) for s in samples}
+    assert stacks == {("<module>", "main", "trigger", "<GC>", "__del__", "clean_up")}
+
+
+def test_gc_frame_is_the_top_while_the_collector_itself_runs(finalizers):
+    stacks = {tuple(names(s)) for s in finalizers.under("trigger") if names(s)[-1] == "<GC>"}
+    assert stacks == {("<module>", "main", "trigger", "<GC>")}
+
+
+def test_a_sample_has_one_gc_frame_exactly_when_it_is_flagged(finalizers):
+    marks = {(sample["gc"], names(sample).count("<GC>")) for sample in finalizers.samples}
+    assert marks == {(False, 0), (True, 1)}

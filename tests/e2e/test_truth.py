@@ -1,0 +1,164 @@
+"""Profiles set against what workloads know and measure of themselves."""
+
+import bisect
+import itertools
+import runpy
+from collections import Counter
+
+import pytest
+
+from harness import WORKLOADS, interpreter
+from profiles import names, total_ns
+
+CALL_CHAIN = WORKLOADS / "call_chain.py"
+CALLERS = {**runpy.run_path(str(CALL_CHAIN))["CALLERS"], "main": {"<module>"}}
+
+
+class TestCallChain:
+    RATE = 10_000
+    CPU_SECONDS = 10.8
+
+    @pytest.fixture(scope="class")
+    @classmethod
+    def profile(cls, record, each_python):
+        return record("-r", cls.RATE, "--no-gc", "--", each_python, CALL_CHAIN, cls.CPU_SECONDS)
+
+    @pytest.fixture(scope="class")
+    @classmethod
+    def stacks(cls, profile):
+        """Counts of the stacks that hold any of the workload's functions."""
+        return Counter(
+            tuple((frame["name"], frame["line"]) for frame in sample["stack"])
+            for sample in profile.samples
+            if any(
+                frame["name"] in CALLERS and frame["file"].endswith(CALL_CHAIN.name)
+                for frame in sample["stack"]
+            )
+        )
+
+    def test_no_stack_is_torn(self, stacks):
+        def is_possible(stack):
+            calls = itertools.pairwise(name for name, _ in stack)
+            return stack[0][0] == "<module>" and all(a in CALLERS.get(b, ()) for a, b in calls)
+
+        assert stacks.total() >= 100_000
+        assert {name for stack in stacks for name, _ in stack} >= CALLERS.keys()
+        assert {stack: n for stack, n in stacks.items() if not is_possible(stack)} == {}
+
+    def test_each_caller_is_on_the_line_of_its_call(self, stacks):
+        source = ["", *CALL_CHAIN.read_text().splitlines()]
+        calls = {(a, b) for stack in stacks for a, (b, _) in itertools.pairwise(stack)}
+        assert calls
+        assert {
+            (caller, callee) for caller, callee in calls if callee not in source[caller[1]]
+        } == set()
+
+    def test_nearly_every_tick_becomes_a_sample(self, profile):
+        assert len(profile.samples) >= 0.95 * profile.ticks, profile.end
+        assert len(profile.samples) >= 0.95 * self.CPU_SECONDS * self.RATE, profile.end
+
+
+def assert_shares_are_true(profile):
+    measured = profile.truth["cpu_ns"]
+    sampled = {name: total_ns(profile.under(name)) for name in measured}
+
+    def percentages(times):
+        return {name: 100 * time / sum(times.values()) for name, time in times.items()}
+
+    assert percentages(sampled) == pytest.approx(percentages(measured), abs=1.5)
+
+
+def test_shares_match_the_cpu_time_that_functions_measured(record, each_python):
+    assert_shares_are_true(
+        record("-r", 5000, "--", each_python, WORKLOADS / "shares.py", 2, 37_000_000)
+    )
+
+
+# Two interleaved timers make the ticks, so a program can also keep step with each of them alone.
+@pytest.mark.parametrize("periods", [1, 2])
+def test_shares_hold_when_the_program_keeps_step_with_the_tick(record, python, periods):
+    assert_shares_are_true(
+        record("-r", 2000, "--", python, WORKLOADS / "shares.py", 6, periods * 500_000)
+    )
+
+
+@pytest.mark.parametrize("phase", ["add", "join", "collect"])
+def test_each_sample_is_stamped_inside_the_phase_that_it_shows(phases, phase):
+    spans = phases.truth["spans"][phase]
+    starts = [start for start, _ in spans]
+
+    def is_inside(time_ns):
+        start, end = spans[bisect.bisect(starts, time_ns) - 1]
+        return start <= time_ns <= end
+
+    samples = [s for s in phases.samples if names(s)[:3] == ["<module>", "main", phase]]
+    assert len(samples) > 100
+    assert any(sample["gc"] for sample in samples) or phase != "collect"
+    assert [sample for sample in samples if not is_inside(sample["time_ns"])] == []
+
+
+@pytest.fixture(scope="module")
+def phases(record, python):
+    return record("-r", 5000, "--", python, WORKLOADS / "phases.py", 200)
+
+
+@pytest.mark.parametrize("rate", [1000, 10_000])
+def test_ticks_add_up_to_cpu_time_times_rate(record, python, rate):
+    profile = record("-r", rate, "--", python, WORKLOADS / "spin.py", 3)
+    assert profile.end["samples"] == len(profile.samples)
+    assert profile.ticks == pytest.approx(3 * rate, rel=0.04), profile.end
+    assert total_ns(profile.samples) == pytest.approx(len(profile.samples) * 1e9 / rate, rel=0.005)
+
+
+def test_cpu_mode_counts_work_done_without_the_gil(record, python):
+    profile = record("-r", 5000, "--", python, WORKLOADS / "gil_released.py", 1)
+    sampled = {name: total_ns(profile.under(name)) for name in ("holding", "released")}
+    assert sampled == pytest.approx(profile.truth["cpu_ns"], rel=0.07)
+
+
+def test_gil_mode_leaves_out_work_done_without_the_gil(record, each_python_with_gil):
+    command = [each_python_with_gil, WORKLOADS / "gil_released.py", 1]
+    profile = record("-r", 5000, "--mode", "gil", "--", *command)
+    measured = profile.truth["cpu_ns"]
+    assert all(sample["gil"] for sample in profile.samples)
+    assert total_ns(profile.under("holding")) == pytest.approx(measured["holding"], rel=0.07)
+    assert total_ns(profile.under("released")) < 0.02 * measured["released"]
+
+
+def test_attaching_finds_the_running_function(record, spawn, each_python):
+    target = spawn(each_python, WORKLOADS / "spin.py")
+    assert target.stdout.readline() == "ready\n"
+    profile = record("-r", 1000, "-d", 0.5, "-p", target.pid)
+    stacks = Counter(tuple(names(sample)) for sample in profile.samples)
+    assert {sample["pid"] for sample in profile.samples} == {target.pid}
+    assert stacks["<module>", "main", "outer", "hot"] > max(50, 0.9 * profile.ticks)
+
+
+# About 20 ms of work, all on line 1. With -S -I, it starts a few milliseconds after the exec.
+FIRST_LINE = (
+    "import time; start = time.process_time(); sum(range(1500000)); "
+    "print(time.process_time() - start)"
+)
+
+LAUNCHERS = {
+    "directly": [],
+    "through_a_shell": ["/bin/sh", "-c", 'exec "$@"', "sh"],
+    "through_another_python": [
+        interpreter("system"),
+        "-c",
+        "import os, sys; os.execv(sys.argv[1], sys.argv[1:])",
+    ],
+}
+
+
+@pytest.mark.parametrize("launcher", LAUNCHERS)
+def test_a_program_is_profiled_from_its_first_line(record, each_python, launcher, tmp_path):
+    script = tmp_path / "brief.py"
+    script.write_text(FIRST_LINE)
+    profile = record("-r", 10_000, "--", *LAUNCHERS[launcher], each_python, "-S", "-I", script)
+    on_first_line = [
+        sample
+        for sample in profile.under("<module>")
+        if sample["stack"][0]["file"].endswith(script.name) and sample["stack"][0]["line"] == 1
+    ]
+    assert total_ns(on_first_line) >= 0.9 * profile.truth * 1e9, profile.end
