@@ -35,8 +35,9 @@ HEADERS = {
     7: ["frameobject.h", "internal/pystate.h"],
     8: ["frameobject.h", "pycore_pystate.h"],
     9: ["frameobject.h", "pycore_runtime.h", "pycore_interp.h"],
-    11: ["pycore_runtime.h", "pycore_interp.h", "pycore_frame.h"],
-    14: ["pycore_runtime.h", "pycore_interp.h", "pycore_interpframe.h"],
+    11: ["pycore_runtime.h", "pycore_interp.h", "pycore_frame.h", "pycore_dict.h"],
+    13: ["pycore_runtime.h", "pycore_frame.h", "pycore_dict.h", "pycore_object.h"],
+    14: ["pycore_runtime.h", "pycore_interpframe.h", "pycore_dict.h", "pycore_object.h"],
 }
 
 RUNTIME = "_PyRuntimeState"
@@ -46,6 +47,8 @@ GC = "struct _gc_runtime_state"
 THREAD = "PyThreadState"
 FRAME = "_PyInterpreterFrame"
 CODE = "PyCodeObject"
+TYPE = "PyTypeObject"
+KEYS = "PyDictKeysObject"
 
 FIELDS = [
     Field(
@@ -65,6 +68,11 @@ FIELDS = [
     ),
     Field("interp_gc", {9: f"{INTERP}.gc"}, {13: "interpreter_state.gc"}),
     Field("interp_gil", {12: f"{INTERP}.ceval.gil"}, {13: "interpreter_state.ceval_gil"}),
+    Field(
+        "interp_modules",
+        {6: f"{INTERP}.modules", 12: f"{INTERP}.imports.modules"},
+        {13: "interpreter_state.imports_modules"},
+    ),
     Field("interp_code_births", {13: f"{INTERP}.func_state.next_version", 14: None}),
     Field(
         "interp_code_deaths",
@@ -143,9 +151,21 @@ FIELDS = [
     Field("code_version", {12: f"{CODE}.co_version"}),
     Field("code_first_traceable", {11: f"{CODE}._co_firsttraceable"}),
     Field("code_bytecode", {11: f"{CODE}.co_code_adaptive"}, {13: "code_object.co_code_adaptive"}),
+    Field("code_tlbc", {14: f"{CODE}.co_tlbc"}, {14: "code_object.co_tlbc"}, free_threaded=True),
+    Field("code_flags", {6: f"{CODE}.co_flags"}),
+    Field("code_arg_count", {6: f"{CODE}.co_argcount"}, {13: "code_object.argcount"}),
+    Field("code_keyword_count", {6: f"{CODE}.co_kwonlyargcount"}),
     Field(
-        "code_tlbc", {14: f"{CODE}.co_tlbc"}, {14: "code_object.co_tlbc"}, free_threaded=True
+        "code_local_names",
+        {6: f"{CODE}.co_varnames", 11: f"{CODE}.co_localsplusnames"},
+        {13: "code_object.localsplusnames"},
     ),
+    Field(
+        "code_local_kinds", {11: f"{CODE}.co_localspluskinds"}, {13: "code_object.localspluskinds"}
+    ),
+    Field("code_cell_names", {6: f"{CODE}.co_cellvars", 11: None}),
+    Field("code_free_names", {6: f"{CODE}.co_freevars", 11: None}),
+    Field("object_type", {6: "PyObject.ob_type"}, {13: "pyobject.ob_type"}),
     Field("object_refcount", {6: "PyObject.ob_refcnt"}, free_threaded=False),
     Field("var_length", {6: "PyVarObject.ob_size"}, {13: "bytes_object.ob_size"}),
     Field("bytes_data", {6: "PyBytesObject.ob_sval"}, {13: "bytes_object.ob_sval"}),
@@ -158,6 +178,37 @@ FIELDS = [
         {6: "sizeof(PyCompactUnicodeObject)"},
         {15: "unicode_object.compactunicodeobject_size"},
     ),
+    Field("int_tag", {12: "PyLongObject.long_value.lv_tag"}, {13: "long_object.lv_tag"}),
+    Field(
+        "int_digits",
+        {6: "PyLongObject.ob_digit", 12: "PyLongObject.long_value.ob_digit"},
+        {13: "long_object.ob_digit"},
+    ),
+    Field("float_value", {6: "PyFloatObject.ob_fval"}, {13: "float_object.ob_fval"}),
+    Field("tuple_items", {6: "PyTupleObject.ob_item"}, {13: "tuple_object.ob_item"}),
+    Field("list_items", {6: "PyListObject.ob_item"}, {13: "list_object.ob_item"}),
+    Field("cell_value", {6: "PyCellObject.ob_ref"}),
+    Field("type_name", {6: f"{TYPE}.tp_name"}, {13: "type_object.tp_name"}),
+    Field("type_flags", {6: f"{TYPE}.tp_flags"}, {13: "type_object.tp_flags"}),
+    Field("type_basic_size", {6: f"{TYPE}.tp_basicsize"}, {15: "type_object.tp_basicsize"}),
+    Field("type_dict_offset", {6: f"{TYPE}.tp_dictoffset"}, {15: "type_object.tp_dictoffset"}),
+    Field(
+        "type_shared_keys",
+        {11: "PyHeapTypeObject.ht_cached_keys"},
+        {15: "heap_type_object.ht_cached_keys"},
+    ),
+    Field("dict_keys", {6: "PyDictObject.ma_keys"}, {13: "dict_object.ma_keys"}),
+    Field("dict_values", {6: "PyDictObject.ma_values"}, {13: "dict_object.ma_values"}),
+    # Before 3.11 no installed header describes the keys.
+    Field("keys_slots", {6: "8", 11: None}),
+    Field("keys_log2_slots", {11: f"{KEYS}.dk_log2_size"}),
+    Field("keys_kind", {11: f"{KEYS}.dk_kind"}),
+    Field("keys_count", {6: "32", 11: f"{KEYS}.dk_nentries"}),
+    Field("keys_indices", {6: "40", 11: f"{KEYS}.dk_indices"}),
+    Field("values_items", {6: "0", 11: "PyDictValues.values"}),
+    Field("values_valid", {13: "PyDictValues.valid"}),
+    Field("managed_dict", {11: "24", 13: "-MANAGED_DICT_OFFSET"}),
+    Field("managed_values", {11: "32", 12: "24", 13: None}),
     # Traits. line_format counts through enum line_format.
     Field("line_format", {6: "0", 10: "1", 11: "2"}),
     Field("lasti_unit_bytes", {6: "1", 10: "2", 11: None}),

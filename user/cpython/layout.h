@@ -35,7 +35,8 @@ struct layout {
     uint32_t interp_id;
     uint32_t interp_threads;
     uint32_t interp_gc;
-    uint32_t interp_gil;         /* a pointer, where each can have its own */
+    uint32_t interp_gil; /* a pointer, where each can have its own */
+    uint32_t interp_modules;
     uint32_t interp_code_births; /* rises with each new code object */
     uint32_t interp_code_deaths; /* rises with each that is freed */
 
@@ -87,8 +88,16 @@ struct layout {
     uint32_t code_first_traceable;
     uint32_t code_bytecode; /* where it is part of the object */
     uint32_t code_tlbc;
+    uint32_t code_flags;
+    uint32_t code_arg_count;
+    uint32_t code_keyword_count;
+    uint32_t code_local_names;
+    uint32_t code_local_kinds; /* where the names above include those of cells */
+    uint32_t code_cell_names;  /* where they do not */
+    uint32_t code_free_names;
 
     /* PyObject, PyVarObject, PyBytesObject, PyASCIIObject */
+    uint32_t object_type;
     uint32_t object_refcount; /* where there is just one */
     uint32_t var_length;
     uint32_t bytes_data;
@@ -97,6 +106,37 @@ struct layout {
     uint32_t str_kind_mask; /* of the lowest bit of `kind`; `compact` and `ascii` follow it */
     uint32_t str_ascii_size;
     uint32_t str_compact_size;
+
+    /* PyLongObject, PyFloatObject, PyTupleObject, PyListObject, PyCellObject */
+    uint32_t int_tag; /* where var_length does not hold the sign and the count of digits */
+    uint32_t int_digits;
+    uint32_t float_value;
+    uint32_t tuple_items;
+    uint32_t list_items;
+    uint32_t cell_value;
+
+    /* PyTypeObject, PyHeapTypeObject */
+    uint32_t type_name;
+    uint32_t type_flags;
+    uint32_t type_basic_size; /* an offset like the others */
+    uint32_t type_dict_offset;
+    uint32_t type_shared_keys;
+
+    /* PyDictObject, PyDictKeysObject, PyDictValues */
+    uint32_t dict_keys;
+    uint32_t dict_values;
+    uint32_t keys_slots;
+    uint32_t keys_log2_slots;
+    uint32_t keys_kind;
+    uint32_t keys_count;
+    uint32_t keys_indices;
+    uint32_t values_items;
+    uint32_t values_valid; /* where an instance's values follow it in memory */
+
+    /* How far in front of an instance these pointers lie. Where they share a word, one to the
+     * values is stored less one. */
+    uint32_t managed_dict;
+    uint32_t managed_values;
 
     /* Traits, which no header states */
     uint32_t line_format;

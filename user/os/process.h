@@ -28,6 +28,9 @@ char *process_command(struct process *process);
 /* An stb_ds array of the ids of its threads, which the caller frees. */
 int *process_threads(const struct process *process);
 
+/* False from the moment that the thread starts to exit, before its stack can pass to another. */
+bool process_has_thread(const struct process *process, int tid);
+
 /* Whether `path` names a file for that process. It still answers after the process has exited. */
 bool process_sees_file(struct process *process, const char *path);
 

@@ -214,6 +214,16 @@ void subject_end_thread(struct subject *subject, uint32_t tid, uint64_t time_ns)
     (void)hmdel(subject->image.threads, tid);
 }
 
+/* Records arrive late, and the ident of a thread that has ended soon passes to a new one. */
+static char *read_name(struct subject *subject, uint32_t tid, uint64_t ident)
+{
+    struct subject_image *image = &subject->image;
+    AUTO(heap)
+    char *name = thread_names_find(&image->thread_names, process_memory(subject->process),
+                                   &image->python.runtime, ident);
+    return name && process_has_thread(subject->process, (int)tid) ? TAKE(name) : NULL;
+}
+
 void subject_add_thread(struct subject *subject, const struct thread_record *record)
 {
     const struct record *head = &record->head;
@@ -223,12 +233,13 @@ void subject_add_thread(struct subject *subject, const struct thread_record *rec
     if (known) /* the exit of an earlier thread with this id was lost to a full ring */
         subject_end_thread(subject, head->tid, head->time_ns);
 
+    AUTO(heap) char *name = read_name(subject, head->tid, record->ident);
     /* That is what `threading` will call it, if it is ever imported. */
-    const char *name = head->tid == head->pid ? "MainThread" : "";
+    const char *fallback = head->tid == head->pid ? "MainThread" : "";
     struct subject_thread thread = {
         .key = head->tid,
         .id = roster_add_thread(subject->stream->roster, head->time_ns, subject->image.id,
-                                (int)head->tid, name),
+                                (int)head->tid, name ? name : fallback),
         .ident = record->ident,
     };
     hmputs(subject->image.threads, thread);
@@ -238,5 +249,13 @@ void subject_add_thread(struct subject *subject, const struct thread_record *rec
 
 void subject_name_threads(struct subject *subject, uint64_t now_ns)
 {
-    (void)subject, (void)now_ns;
+    for (ptrdiff_t i = 0; i < hmlen(subject->image.threads); i++) {
+        struct subject_thread *thread = &subject->image.threads[i];
+        if (!thread->seen)
+            continue;
+        thread->seen = false;
+        AUTO(heap) char *name = read_name(subject, thread->key, thread->ident);
+        if (name)
+            roster_name_thread(subject->stream->roster, now_ns, thread->id, name);
+    }
 }

@@ -7,6 +7,7 @@
 #include "capture/roster.h"
 #include "capture/timeline.h"
 #include "cpython/runtime.h"
+#include "cpython/thread_names.h"
 
 /* What all subjects share once events flow. */
 struct stream {
@@ -31,6 +32,7 @@ struct subject_image {
     struct python python;
     process_id id; /* 0 until CPython has been found in it */
     struct subject_thread *threads;
+    struct thread_names thread_names;
     struct packages packages;
     struct timeline *timeline; /* in wall mode */
     struct gc_inference gc_inference;

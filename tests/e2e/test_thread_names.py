@@ -1,0 +1,20 @@
+from harness import WORKLOADS
+from profiles import names
+
+WORKLOAD = WORKLOADS / "named_threads.py"
+
+
+def test_threads_have_the_names_that_threading_gives_them(record, each_python):
+    profile = record("-r", 1000, "--", each_python, WORKLOAD, "kinds")
+    latest = {thread["tid"]: thread["name"] for thread in profile.events["thread"]}
+    found = {label: latest[profile.under(label)[0]["tid"]] for label in profile.truth}
+    assert found == profile.truth
+
+
+def test_a_thread_never_gets_the_name_of_the_next_with_its_ident(record, python):
+    profile = record("-r", 1000, "--", python, WORKLOAD, "relay")
+    truth = {s["tid"]: name for s in profile.samples for name in names(s) if name[:4] == "leg_"}
+    named = [t for t in profile.events["thread"] if t["name"] and t["tid"] in truth]
+    assert len(truth) > 100
+    assert named
+    assert [t["name"] for t in named] == [truth[t["tid"]] for t in named]

@@ -1,0 +1,87 @@
+"""Threads whose names are kept in every way that CPython has. Each runs a function of its own.
+
+Usage: named_threads.py kinds|relay
+"""
+
+import json
+import sys
+import threading
+import time
+
+
+def burn(seconds):
+    end = time.monotonic() + seconds
+    while time.monotonic() < end:
+        pass
+
+
+def work_as(label, seconds):
+    """Works under a frame called `label`."""
+    scope = {"burn": burn}
+    exec(f"def {label}(): burn({seconds})", scope)
+    scope[label]()
+
+
+class Slotted(threading.Thread):
+    __slots__ = ("extra",)
+
+
+class Crowded(threading.Thread):
+    """Has more attributes than shared keys can hold."""
+
+    def __init__(self, **options):
+        for i in range(300):
+            setattr(self, f"attribute_{i}", i)
+        super().__init__(**options)
+
+
+class Text(str):
+    pass
+
+
+def kinds():
+    truth, threads = {}, {}
+
+    def add(label, name, kind=threading.Thread):
+        truth[label] = name
+        threads[label] = kind(target=work_as, args=(label, 1.5), name=name)
+        return threads[label]
+
+    add("plain", "worker-1")
+    add("latin", "caf\xe9")
+    add("wide", "\u7ebf\u7a0b")
+    add("astral", "snake \U0001f40d")
+    add("slotted", "has slots", Slotted)
+    add("crowded", "has many attributes", Crowded)
+    vars(add("materialized", "has a dict"))
+    replaced = add("replaced", "has a new dict")
+    replaced.__dict__ = dict(vars(replaced))
+    vars(add("mixed", "has a key that is no str"))[1] = 1
+    add("subclassed", "a kind of str")._name = Text("a kind of str")
+    add("renamed", "before")
+
+    # Idle threads make idents collide in `threading._active`.
+    for _ in range(300):
+        threading.Thread(target=threading.Event().wait, daemon=True).start()
+    sys.setswitchinterval(0.001)
+    for thread in threads.values():
+        thread.start()
+    time.sleep(0.1)
+    threads["renamed"].name = truth["renamed"] = "after"
+    for thread in threads.values():
+        thread.join()
+    print(json.dumps(truth))
+
+
+def relay():
+    """Each thread inherits the ident of the one before it."""
+    for i in range(150):
+        name = f"leg_{i}"
+        thread = threading.Thread(target=work_as, args=(name, 0.004 if i % 50 else 0.2), name=name)
+        thread.start()
+        thread.join()
+        time.sleep(0.001)
+
+
+if __name__ == "__main__":
+    {"kinds": kinds, "relay": relay}[sys.argv[1]]()

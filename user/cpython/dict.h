@@ -1,0 +1,47 @@
+/* Reads dicts, and the attributes of instances and modules, in every form that they take. */
+#pragma once
+
+#include "cpython/object.h"
+
+/* Where a dict keeps its entries for now. One that could not be read has none. */
+struct py_dict {
+    remote_addr keys;
+    remote_addr indices; /* the hash table, whose slots hold the numbers of entries */
+    remote_addr entries;
+    remote_addr values; /* an array of their own if the keys are shared, else 0 */
+    uint64_t slots;
+    uint32_t slot_bytes;
+    uint32_t count; /* of entries, deleted ones included */
+    bool has_hashes;
+};
+
+struct py_dict dict_open(const struct objects *objects, remote_addr dict);
+
+/* What vars(object) would hold, though there may be no dict object for it. */
+struct py_dict dict_of_attributes(const struct objects *objects, remote_addr object);
+
+struct dict_entry {
+    remote_addr key;
+    remote_addr value; /* 0 if the entry is not in use */
+};
+
+struct dict_entry dict_entry(const struct objects *objects, const struct py_dict *dict,
+                             uint32_t index);
+
+/* These return the value, or 0. */
+remote_addr dict_find_int(const struct objects *objects, const struct py_dict *dict, uint64_t key);
+
+/* The hash of a str is salted, so this has to search. `hint` remembers the outcome for the next
+ * search for the same key in a similar dict. It starts as zeroes, and cannot cause a wrong match.
+ */
+struct dict_hint {
+    uint32_t index;
+    uint32_t missing_count; /* the key was not among this many entries of `missing_keys` */
+    remote_addr missing_keys;
+};
+remote_addr dict_find_str(const struct objects *objects, const struct py_dict *dict,
+                          const char *key, struct dict_hint *hint);
+
+/* Looks in the object alone, not in its class. */
+remote_addr object_attribute(const struct objects *objects, remote_addr object, const char *name,
+                             struct dict_hint *hint);
