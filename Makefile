@@ -25,7 +25,7 @@ SKELETON := $(BUILD)/generated/sampler.skel.h
 WEB_ASSETS := $(patsubst user/output/%,$(BUILD)/generated/%.inc,$(wildcard user/output/web/*))
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(wildcard tests/unit/test_*.c))
 
-.PHONY: all clean unit-tests
+.PHONY: all clean test-tools unit-tests
 .DELETE_ON_ERROR:
 .SECONDARY:
 
@@ -70,6 +70,13 @@ $(BUILD)/generated/web/%.inc: user/output/web/%
 $(BUILD)/unit/%: $(BUILD)/sanitized/tests/unit/%.o $(BUILD)/sanitized/all.a
 	@mkdir -p $(@D)
 	$(CC) $(SANITIZE) -o $@ $^ -lcmocka $(LDLIBS)
+
+# Programs that the end-to-end tests drive.
+test-tools: $(patsubst tests/%.c,$(BUILD)/%,$(wildcard tests/tools/*.c))
+
+$(BUILD)/tools/%: $(BUILD)/obj/tests/tools/%.o $(BUILD)/obj/all.a
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LDLIBS)
 
 unit-tests: $(UNIT_TESTS)
 	@set -e; for test in $^; do $$test; done

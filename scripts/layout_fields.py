@@ -124,6 +124,8 @@ FIELDS = [
         {13: "interpreter_frame.instr_ptr"},
     ),
     Field("frame_lasti", {6: "PyFrameObject.f_lasti", 11: None}),
+    Field("frame_state", {9: "PyFrameObject.f_executing", 10: "PyFrameObject.f_state", 11: None}),
+    Field("frame_stack_top", {11: f"{FRAME}.stacktop", 13: None}),
     Field("frame_owner", {11: f"{FRAME}.owner"}, {13: "interpreter_frame.owner"}),
     Field("frame_is_entry", {11: f"{FRAME}.is_entry", 12: None}),
     Field(
@@ -212,5 +214,6 @@ FIELDS = [
     # Traits. line_format counts through enum line_format.
     Field("line_format", {6: "0", 10: "1", 11: "2"}),
     Field("lasti_unit_bytes", {6: "1", 10: "2", 11: None}),
+    Field("frame_suspended", {9: "0", 10: "(uint8_t)FRAME_SUSPENDED", 11: None}),
     Field("gc_stats_precede_flag", {6: "0", 7: "1", 15: "0"}),
 ]

@@ -71,8 +71,10 @@ struct layout {
     /* _PyInterpreterFrame, or PyFrameObject where there is none */
     uint32_t frame_previous;
     uint32_t frame_code;
-    uint32_t frame_instr; /* a pointer into the bytecode */
-    uint32_t frame_lasti; /* or an index */
+    uint32_t frame_instr;     /* a pointer into the bytecode */
+    uint32_t frame_lasti;     /* or an index */
+    uint32_t frame_state;     /* a byte, where a suspended generator can be the current frame */
+    uint32_t frame_stack_top; /* where it is -1 in a frame that the eval loop has taken up */
     uint32_t frame_owner;
     uint32_t frame_is_entry;
     uint32_t frame_tlbc_index;
@@ -141,6 +143,7 @@ struct layout {
     /* Traits, which no header states */
     uint32_t line_format;
     uint32_t lasti_unit_bytes;
+    uint32_t frame_suspended;       /* the value of frame_state that says so */
     uint32_t gc_stats_precede_flag; /* three gc_generation_stats end where `collecting` starts */
 
     /* Worked out from the rest: how much of each prefix holds the fields above */

@@ -87,8 +87,9 @@ static bool measure_prefixes(struct layout *l)
 {
     l->thread_read_bytes = EXTENT(l->thread_next, l->thread_interp, l->thread_id, l->thread_frame,
                                   l->thread_native_id, l->thread_cframe, l->thread_status);
-    l->frame_read_bytes = EXTENT(l->frame_previous, l->frame_code, l->frame_instr, l->frame_lasti,
-                                 l->frame_owner, l->frame_is_entry, l->frame_tlbc_index);
+    l->frame_read_bytes =
+        EXTENT(l->frame_previous, l->frame_code, l->frame_instr, l->frame_lasti, l->frame_owner,
+               l->frame_is_entry, l->frame_tlbc_index, l->frame_state, l->frame_stack_top);
     l->code_read_bytes = EXTENT(l->code_name, l->code_filename, l->code_line_table, l->var_length,
                                 l->code_first_line, l->code_version, l->code_first_traceable);
     return l->thread_read_bytes <= THREAD_PREFIX_BYTES &&

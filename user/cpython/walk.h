@@ -43,7 +43,8 @@ struct py_frame {
     uint64_t instruction; /* an address, or an index where the layout has frame_lasti */
     uint32_t tlbc_index;
     uint8_t owner;
-    bool is_entry; /* it was called from C, or it is the interpreter's mark of such a call */
+    bool is_entry;    /* it was called from C, or it is the interpreter's mark of such a call */
+    bool is_arriving; /* it is the top one, but the eval loop may not have taken it up yet */
 };
 
 enum {
@@ -117,6 +118,7 @@ static inline void walk_parse(const struct layout *layout, struct walk *walk, ui
 {
     struct py_frame *frame = &walk->frame;
     frame->address = walk->next;
+    frame->is_arriving = false;
     /* From 3.14 the low bits of a reference are tags. */
     frame->code = FIELD(walk->words, at + layout->frame_code) & ~(uint64_t)7;
     walk->next = FIELD(walk->words, at + layout->frame_previous);
@@ -124,7 +126,10 @@ static inline void walk_parse(const struct layout *layout, struct walk *walk, ui
     if (layout_has(layout->frame_lasti)) {
         frame->instruction = (uint32_t)FIELD(walk->words, at + layout->frame_lasti);
         frame->owner = 0;
-        frame->is_entry = true;
+        /* throw() makes a generator that delegates the current frame, and gives it no caller. */
+        frame->is_entry =
+            !layout_has(layout->frame_state) ||
+            (uint8_t)FIELD(walk->words, at + layout->frame_state) != layout->frame_suspended;
         return;
     }
     frame->instruction = FIELD(walk->words, at + layout->frame_instr);
@@ -132,6 +137,8 @@ static inline void walk_parse(const struct layout *layout, struct walk *walk, ui
     frame->is_entry = layout_has(layout->frame_is_entry)
                           ? (uint8_t)FIELD(walk->words, at + layout->frame_is_entry) == 1
                           : frame->owner >= OWNED_BY_C_STACK;
+    if (!walk->steps && !frame->is_entry && layout_has(layout->frame_stack_top))
+        frame->is_arriving = (int32_t)FIELD(walk->words, at + layout->frame_stack_top) >= 0;
     frame->tlbc_index = layout_has(layout->frame_tlbc_index)
                             ? (uint32_t)FIELD(walk->words, at + layout->frame_tlbc_index)
                             : 0;
@@ -188,6 +195,10 @@ static inline enum walk_result walk_locate(struct memory *memory, const struct l
     }
     int64_t offset = (int64_t)(frame->instruction - bytecode);
     if (offset < -CODE_UNIT_BYTES || offset >= (int64_t)size_bytes)
+        return WALK_BROKEN;
+    /* Compilers publish a new frame before they store its caller, so it may still name the caller
+     * of the last frame at its address. */
+    if (offset < 0 && frame->is_arriving)
         return WALK_BROKEN;
     if (offset < (int64_t)start_bytes && frame->owner != OWNED_BY_GENERATOR)
         return WALK_SKIP;

@@ -1,0 +1,204 @@
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#include <cmocka.h>
+
+#include "base/containers.h"
+#include "cpython/layouts.h"
+#include "cpython/walk.h"
+
+/* Made-up memory: a data stack of frames, all of one code object. Frame 0 is the root. */
+enum {
+    BASE = 0x100000,
+    FRAME_BYTES = 136,
+    FRAMES = WALK_MAX_STEPS + 2,
+    CODE = 0x5000,
+    BYTECODE_BYTES = 64,
+    START_BYTES = 4,
+};
+
+static uint8_t bytes[FRAMES * FRAME_BYTES];
+static struct layout layout;
+static struct py_thread thread;
+static int reads;
+static int failing_read;
+
+static bool read_bytes(struct memory *self, remote_addr from, void *to, size_t size_bytes)
+{
+    (void)self;
+    if (++reads == failing_read || from - BASE > sizeof(bytes) - size_bytes)
+        return false;
+    memcpy(to, bytes + (from - BASE), size_bytes);
+    return true;
+}
+
+static struct memory memory = {read_bytes};
+
+static remote_addr frame_at(int index)
+{
+    return BASE + (remote_addr)index * FRAME_BYTES;
+}
+
+static uint8_t *field(int index, uint32_t offset)
+{
+    return &bytes[frame_at(index) - BASE + offset];
+}
+
+static void set_word(int index, uint32_t offset, uint64_t value)
+{
+    memcpy(field(index, offset), &value, sizeof(value));
+}
+
+static void set_offset(int index, int offset_bytes)
+{
+    set_word(index, layout.frame_instr, CODE + layout.code_bytecode + (uint64_t)offset_bytes);
+}
+
+static void build(int minor, int depth)
+{
+    struct python_version version = {.major = 3, .minor = minor, .patch = 1};
+    assert_null(layout_for(&version, &memory, 0, &layout));
+    memset(bytes, 0, sizeof(bytes));
+    for (int i = 0; i < depth; i++) {
+        set_word(i, layout.frame_previous, i ? frame_at(i - 1) : 0);
+        set_word(i, layout.frame_code, CODE);
+        if (layout_has(layout.frame_instr))
+            set_offset(i, START_BYTES);
+    }
+    thread = (struct py_thread){.frame = frame_at(depth - 1)};
+    if (layout_has(layout.frame_owner)) {
+        *field(0, layout.frame_owner) = OWNED_BY_C_STACK;
+        thread.outer_cframe = frame_at(FRAMES - 1);
+    }
+    reads = failing_read = 0;
+}
+
+static int depth_found;
+
+static enum walk_result walk_all(void)
+{
+    static struct walk walk;
+    walk_start(&walk, &thread);
+    for (depth_found = 0;;) {
+        uint32_t offset_bytes = 0;
+        enum walk_result result = walk_step(&memory, &layout, &walk);
+        if (result == WALK_FRAME)
+            result = walk_locate(&memory, &layout, &walk.frame, START_BYTES, BYTECODE_BYTES,
+                                 &offset_bytes);
+        if (result != WALK_FRAME && result != WALK_SKIP)
+            return result;
+        depth_found += result == WALK_FRAME;
+    }
+}
+
+static void test_the_deepest_stack_keeps_its_root_but_not_its_entry_frame(void **state)
+{
+    (void)state;
+    build(12, WALK_MAX_FRAMES + 1);
+    assert_int_equal(walk_all(), WALK_END);
+    assert_int_equal(depth_found, WALK_MAX_FRAMES);
+}
+
+static void test_a_chain_past_the_step_limit_is_refused(void **state)
+{
+    (void)state;
+    build(10, WALK_MAX_STEPS + 1);
+    assert_int_equal(walk_all(), WALK_BROKEN);
+    assert_int_equal(depth_found, WALK_MAX_STEPS);
+}
+
+static void test_neighbouring_frames_share_a_read(void **state)
+{
+    (void)state;
+    build(12, 100);
+    assert_int_equal(walk_all(), WALK_END);
+    assert_in_range(reads, 1, 6);
+}
+
+static void test_a_cycle_is_refused_within_a_few_laps(void **state)
+{
+    (void)state;
+    for (int length = 1; length <= 40; length++) {
+        build(12, 50);
+        set_word(5, layout.frame_previous, frame_at(4 + length));
+        assert_int_equal(walk_all(), WALK_BROKEN);
+        assert_in_range(depth_found, 1, 150);
+    }
+}
+
+static void test_no_failed_read_gives_a_stack(void **state)
+{
+    (void)state;
+    for (int minor = 10; minor <= 12; minor += 2) {
+        build(minor, 100);
+        assert_int_equal(walk_all(), WALK_END);
+        for (failing_read = reads; failing_read > 0; failing_read--) {
+            reads = 0;
+            assert_int_not_equal(walk_all(), WALK_END);
+        }
+    }
+}
+
+static void test_an_end_that_is_no_entry_frame_is_no_root(void **state)
+{
+    (void)state;
+    build(12, 5);
+    set_word(3, layout.frame_previous, 0);
+    assert_int_equal(walk_all(), WALK_BROKEN);
+}
+
+static void test_a_suspended_generator_is_no_root(void **state)
+{
+    (void)state;
+    build(10, 2);
+    assert_int_equal(walk_all(), WALK_END);
+    *field(0, layout.frame_state) = (uint8_t)layout.frame_suspended;
+    assert_int_equal(walk_all(), WALK_BROKEN);
+}
+
+static void test_a_chain_that_the_outer_cframe_contradicts_is_refused(void **state)
+{
+    (void)state;
+    build(12, 5);
+    set_word(FRAMES - 1, layout.cframe_current, frame_at(2));
+    assert_int_equal(walk_all(), WALK_BROKEN);
+}
+
+static void test_a_new_frame_is_trusted_once_the_eval_loop_has_it(void **state)
+{
+    (void)state;
+    build(12, 5);
+    set_offset(4, -CODE_UNIT_BYTES);
+    assert_int_equal(walk_all(), WALK_BROKEN);
+    memset(field(4, layout.frame_stack_top), 0xff, sizeof(int32_t));
+    assert_int_equal(walk_all(), WALK_END);
+    assert_int_equal(depth_found, 3);
+}
+
+static void test_an_instruction_outside_its_code_is_refused(void **state)
+{
+    (void)state;
+    build(12, 5);
+    set_offset(2, BYTECODE_BYTES);
+    assert_int_equal(walk_all(), WALK_BROKEN);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_the_deepest_stack_keeps_its_root_but_not_its_entry_frame),
+        cmocka_unit_test(test_a_chain_past_the_step_limit_is_refused),
+        cmocka_unit_test(test_neighbouring_frames_share_a_read),
+        cmocka_unit_test(test_a_cycle_is_refused_within_a_few_laps),
+        cmocka_unit_test(test_no_failed_read_gives_a_stack),
+        cmocka_unit_test(test_an_end_that_is_no_entry_frame_is_no_root),
+        cmocka_unit_test(test_a_suspended_generator_is_no_root),
+        cmocka_unit_test(test_a_chain_that_the_outer_cframe_contradicts_is_refused),
+        cmocka_unit_test(test_a_new_frame_is_trusted_once_the_eval_loop_has_it),
+        cmocka_unit_test(test_an_instruction_outside_its_code_is_refused),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
