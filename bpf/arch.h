@@ -45,10 +45,23 @@ enum {
     REGISTER_PC = 32,
 };
 
+enum {
+    FORKED_WITHOUT_EXEC = 0x40, /* PF_FORKNOEXEC */
+};
+
+/* A program sets its first thread's pointer itself, and the kernel's copy is stale until that
+ * thread next leaves its CPU. But while it is the only one that there has been, every state is its
+ * own. */
+static inline bool is_only_thread_ever(const struct task_struct *task)
+{
+    return !(task->flags & FORKED_WITHOUT_EXEC) && task->signal->nr_threads == 1 &&
+           !task->signal->sum_sched_runtime;
+}
+
 /* A pthread_t ends at the thread pointer, and its size is the libc's own business. */
 static inline bool is_own_pthread(const struct task_struct *task, uint64_t pthread)
 {
-    return task->thread.uw.tp_value - pthread < 4096;
+    return task->thread.uw.tp_value - pthread < 4096 || is_only_thread_ever(task);
 }
 
 static inline struct user_call read_user_call(struct task_struct *task)

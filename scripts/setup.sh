@@ -2,7 +2,7 @@
 # Installs what is missing for the groups named, on Debian or Ubuntu. Run it as yourself: it calls
 # sudo for apt alone, and puts everything else in ~/.cache/pybpfprof.
 #
-# Usage: setup.sh build|lint|test|kernels|bench...
+# Usage: setup.sh build|lint|test|arm64|kernels|bench...
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -126,12 +126,16 @@ setup_lint() {
     tools_env
 }
 
-setup_kernels() {
+setup_arm64() {
     setup_build
-    case $(uname -m) in
-    aarch64) apt_packages cpio qemu-system-arm ;;
-    *) apt_packages cpio qemu-system-x86 ;;
-    esac
+    [[ $(uname -m) == aarch64 ]] || apt_packages gcc-aarch64-linux-gnu libc6-dev-arm64-cross
+    scripts/arm64_root.sh "$cache/arm64"
+}
+
+setup_kernels() {
+    setup_arm64
+    apt_packages cpio qemu-system-arm
+    [[ $(uname -m) == aarch64 ]] || apt_packages qemu-system-x86
     tools_env
     guest_kernel
 }
@@ -154,7 +158,7 @@ setup_bench() {
     conda_env austin austin=3.7.0
 }
 
-(($#)) || fail "name a group: build, lint, test, kernels or bench"
+(($#)) || fail "name a group: build, lint, test, arm64, kernels or bench"
 for group; do
     declare -F "setup_$group" >/dev/null || fail "there is no group '$group'"
     "setup_$group"

@@ -16,9 +16,9 @@ C_FILES = $(call find_files,bpf scripts tests user vmlinux,*.[ch])
 TYPED_PYTHON = $(call find_files,scripts,*.py)
 WEB_SCRIPTS = $(call find_files,user/output,*.js)
 SHELL_SCRIPTS = .ci/run $(call find_files,scripts tests,*.sh)
-TIDY_SOURCES := $(wildcard user/main.c tests/unit/*.c) $(SOURCES) $(BPF_SOURCES)
+TIDY_SOURCES := $(wildcard user/main.c tests/unit/*.c tests/tools/*.c) $(SOURCES) $(BPF_SOURCES)
 
-.PHONY: setup demo test test-e2e test-kernels bench format lint
+.PHONY: arm64 setup demo test test-e2e test-kernels bench format lint
 .PHONY: lint-all lint-c lint-includes lint-python lint-shell lint-web
 
 setup:
@@ -31,18 +31,23 @@ demo:
 		/usr/bin/python3 tests/workloads/sales_report.py
 
 test: setup
-	$(MAKE) $(PARALLEL) all lint-all
+	$(MAKE) $(PARALLEL) all test-tools arm64 lint-all
 	$(MAKE) $(PARALLEL) --output-sync unit-tests
 	$(PYTEST) $(ARGS)
 
 test-e2e: setup
-	$(MAKE) $(PARALLEL) all
+	$(MAKE) $(PARALLEL) all test-tools arm64
 	$(PYTEST) $(ARGS)
 
 test-kernels:
 	scripts/setup.sh kernels
-	$(MAKE) $(PARALLEL) all
-	$(PYTEST) -v tests/e2e/test_kernels.py $(ARGS)
+	$(MAKE) $(PARALLEL) all arm64
+	$(PYTEST) -v tests/e2e/test_kernels.py tests/e2e/test_arm64.py $(ARGS)
+
+# Needs `scripts/setup.sh arm64`.
+arm64:
+	$(MAKE) --no-print-directory all ARCH=aarch64 BUILD=$(BUILD)/arm64 \
+		CC='aarch64-linux-gnu-gcc --sysroot=$(CACHE)/pybpfprof/arm64'
 
 bench:
 	scripts/setup.sh bench

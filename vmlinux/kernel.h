@@ -32,6 +32,8 @@ struct mm_struct {
 
 struct signal_struct {
     atomic_t live;
+    int nr_threads;
+    unsigned long long sum_sched_runtime; /* of the threads that have exited */
 };
 
 struct thread_struct {
@@ -56,6 +58,7 @@ struct task_struct {
     unsigned int in_iowait : 1;
     int pid;
     int tgid;
+    unsigned int flags;
     struct task_struct *group_leader;
     struct pid *thread_pid;
     struct mm_struct *mm;

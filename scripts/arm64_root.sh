@@ -1,0 +1,46 @@
+#!/usr/bin/env bash
+# Unpacks the distribution's arm64 libraries, CPython and kernel into a directory, to cross-compile
+# against and to boot under qemu. It keeps apt lists of its own, so the system is left as it is.
+#
+# Usage: arm64_root.sh DIRECTORY
+set -euo pipefail
+
+root=$1
+packages=(libc6-dev libbpf-dev libelf-dev zlib1g-dev libstb-dev python3 busybox-static)
+[[ -f $root/.packages && $(<"$root/.packages") == "${packages[*]}" ]] && exit
+
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+cd "$work"
+mkdir -p lists/partial cache/archives/partial
+touch status
+apt=(-o APT::Architecture=arm64 -o APT::Architectures=arm64 -o APT::Sandbox::User="$(id -un)"
+    -o Dir::State::Lists="$work/lists" -o Dir::State::status="$work/status" -o Dir::Cache="$work/cache"
+    -o Debug::NoLocking=true)
+
+kernel=linux-image-cloud-arm64
+if grep -qx ID=ubuntu /etc/os-release; then
+    # Ubuntu serves arm64 from another archive.
+    codename=$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)
+    printf 'deb http://ports.ubuntu.com/ubuntu-ports %s main universe\n' "$codename"{,-updates} >sources.list
+    apt+=(-o Dir::Etc::SourceList="$work/sources.list" -o Dir::Etc::SourceParts=/dev/null)
+    kernel=linux-image-virtual
+fi
+
+echo "setup: $root: ${packages[*]} $kernel"
+apt-get "${apt[@]}" -qq update
+apt-get "${apt[@]}" -qq install --download-only --no-install-recommends "${packages[@]}"
+image=$(LC_ALL=C apt-cache "${apt[@]}" depends $kernel | sed -n 's/.*Depends: \(linux-image-[0-9]\)/\1/p')
+apt-get "${apt[@]}" -qq download "$image"
+
+mkdir -p "$root"
+for package in cache/archives/*.deb; do
+    dpkg -x "$package" "$root"
+done
+dpkg --fsys-tarfile ./linux-image-*.deb | tar -x -C "$root" --wildcards './boot/vmlinuz-*'
+[[ -e $root/lib ]] || ln -s usr/lib "$root/lib"
+# An absolute link would lead out of the directory.
+find "$root" -type l -lname '/*' -print0 | while IFS= read -rd '' link; do
+    ln -sfnr "$root$(readlink "$link")" "$link"
+done
+echo "${packages[*]}" >"$root/.packages"
