@@ -33,7 +33,18 @@ __noinline int hash_buffer(struct scratch *scratch, uint32_t at, uint32_t size_b
     return 0;
 }
 
-/* Hashes the length, the start and the end of a str or a bytes object. Most fit in one read. */
+/* Hashes as many of the `left_bytes` at `address` as the object buffer holds. */
+__noinline int hash_piece(struct scratch *scratch, uint64_t address, uint32_t left_bytes,
+                          uint64_t *hash)
+{
+    uint32_t size_bytes = left_bytes < HASHED_BYTES ? left_bytes : HASHED_BYTES;
+    if (scratch && READ_PREFIX(CURRENT_MEMORY, address, scratch->stacking.object.words, size_bytes))
+        hash_buffer(scratch, 0, size_bytes, hash);
+    return 0;
+}
+
+/* Hashes the length and the contents of a str or a bytes object, as far as a record could carry
+ * them. Most fit in one read. */
 __noinline int hash_object(struct scratch *scratch, const struct layout *layout, int is_str,
                            uint64_t address, uint64_t *hash)
 {
@@ -56,13 +67,9 @@ __noinline int hash_object(struct scratch *scratch, const struct layout *layout,
     if (read_ahead && at < HASHED_BYTES && at % 8 == 0 && at + span.size_bytes <= HASHED_BYTES)
         return hash_buffer(scratch, at, span.size_bytes, hash);
 
-    uint32_t size_bytes = span.size_bytes < HASHED_BYTES ? span.size_bytes : HASHED_BYTES;
-    if (READ_PREFIX(CURRENT_MEMORY, span.data, scratch->stacking.object.words, size_bytes))
-        hash_buffer(scratch, 0, size_bytes, hash);
-    if (span.size_bytes > HASHED_BYTES &&
-        memory_read(CURRENT_MEMORY, span.data + span.size_bytes - HASHED_BYTES, words,
-                    HASHED_BYTES))
-        hash_buffer(scratch, 0, HASHED_BYTES, hash);
+    for (uint32_t done = 0; done < CODE_LINE_TABLE_BYTES && done < span.size_bytes;
+         done += HASHED_BYTES)
+        hash_piece(scratch, span.data + done, span.size_bytes - done, hash);
     return 0;
 }
 
