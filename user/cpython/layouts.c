@@ -108,7 +108,7 @@ struct error *layout_for(const struct python_version *version, struct memory *me
 
     int column = find_column(version);
     if (column < 0) {
-        bool too_old = version->major < 3 || version->minor < oldest;
+        bool too_old = version->major < 3 || (version->major == 3 && version->minor < oldest);
         return error_new(ERROR_UNSUPPORTED, "cannot read CPython %s: we know 3.%d to 3.%d. %s",
                          name, oldest, newest,
                          too_old ? "Run it on a newer Python." : "Upgrade pybpfprof.");
