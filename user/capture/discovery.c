@@ -15,6 +15,11 @@ struct search {
     struct error *refusal;
 };
 
+static int rank(const struct python *python)
+{
+    return 2 * (int)python->state + !python->displaced;
+}
+
 static bool consider(const struct image *image, void *context)
 {
     struct search *search = context;
@@ -28,12 +33,12 @@ static bool consider(const struct image *image, void *context)
     /* A thread state can be freed while we look at it. */
     for (int i = 0; python.state == RUNTIME_MISMATCH && i < MISMATCH_RETRIES; i++)
         python.state = runtime_check(search->memory, &python.runtime);
-    if (python.state > search->best->state) {
+    if (rank(&python) > rank(search->best)) {
         *search->best = python;
         free(search->path);
         search->path = text_from_bytes(image_path(image), strlen(image_path(image)));
     }
-    return python.state != RUNTIME_LIVE;
+    return python.state != RUNTIME_LIVE || python.displaced;
 }
 
 struct error *discover_python(struct process *process, struct python *out, char **path)

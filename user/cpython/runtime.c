@@ -113,14 +113,20 @@ struct error *runtime_probe(struct memory *memory, const struct image *image, st
     if (!version_find(memory, image, base, &out->version))
         return NULL;
 
+    remote_addr binding = image_binding(image, "_PyRuntime");
+    remote_addr bound = binding ? memory_pointer(memory, binding) : 0;
+    out->displaced = bound && bound != base;
+
     struct runtime *runtime = &out->runtime;
     TRY(layout_for(&out->version, memory, base, &runtime->layout));
     if (layout_has(runtime->layout.runtime_interpreters))
-        locate_members(base, runtime);
+        locate_members(out->displaced ? bound : base, runtime);
     else
         locate_variables(memory, image, runtime);
     runtime->text_start = image_code(image).start;
     runtime->text_end = image_code(image).end;
     out->state = runtime_check(memory, runtime);
+    if (out->displaced && out->state == RUNTIME_MISMATCH)
+        out->state = RUNTIME_NOT_STARTED; /* it is bound to another version */
     return NULL;
 }

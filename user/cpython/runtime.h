@@ -22,6 +22,9 @@ struct python {
     struct runtime runtime;
     struct python_version version;
     enum runtime_state state;
+    /* The image's _PyRuntime is in another image. Either a program named that variable, and the
+     * linker moved it there, or this is a second CPython whose symbols bind to the first. */
+    bool displaced;
 };
 
 /* Sets `out->state` to RUNTIME_ABSENT if `image` holds no CPython. Fails if it holds one that we

@@ -114,16 +114,16 @@ static bool from_exports(struct memory *memory, const struct image *image,
     return false;
 }
 
-/* A program that links CPython in and exports nothing still has its section and its constants. */
-static bool from_constants(struct memory *memory, const struct image *image,
-                           struct python_version *out)
+/* A program that links CPython in and exports nothing still has, from 3.10, a section that holds
+ * _PyRuntime. That grew from under 1 KiB to 163 KiB in 3.11, and to 449 KiB in 3.12. The constants
+ * alone would not do: other libraries have versions such as "3.12.4" too. */
+static bool from_section(struct memory *memory, const struct image *image,
+                         struct python_version *out)
 {
-    for (int minor = 12; minor >= 10; minor--) {
-        *out = (struct python_version){.major = 3, .minor = minor};
-        if (find_patch(memory, image, out))
-            return true;
-    }
-    return false;
+    struct remote_range section = image_section(image, "PyRuntime");
+    uint64_t size_kib = (section.end - section.start) >> 10;
+    *out = (struct python_version){.major = 3, .minor = 10 + (size_kib > 64) + (size_kib > 300)};
+    return section.start && find_patch(memory, image, out);
 }
 
 bool version_find(struct memory *memory, const struct image *image, remote_addr runtime,
@@ -132,7 +132,7 @@ bool version_find(struct memory *memory, const struct image *image, remote_addr 
     if (from_debug_offsets(memory, runtime, out))
         return true;
     if (!from_symbol(memory, image, out) && !from_exports(memory, image, out) &&
-        !(runtime && from_constants(memory, image, out)))
+        !from_section(memory, image, out))
         return false;
     out->traces_refs = image_symbol(image, "_Py_ForgetReference") != 0;
     return true;

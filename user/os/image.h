@@ -11,6 +11,10 @@ const char *image_path(const struct image *image);
 /* Returns 0 if the image does not define it. Local symbols count, where they have been kept. */
 remote_addr image_symbol(const struct image *image, const char *name);
 
+/* Where the image keeps the address that the dynamic linker gave one of its own variables, which
+ * can be a copy elsewhere. Returns 0 if the image always uses its own. */
+remote_addr image_binding(const struct image *image, const char *name);
+
 /* Each of these returns an empty range if there is no such part. `name` has no leading dot. */
 struct remote_range image_section(const struct image *image, const char *name);
 struct remote_range image_code(const struct image *image);

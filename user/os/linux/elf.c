@@ -102,39 +102,59 @@ static Elf_Data *table_data(Elf_Scn *section)
                : NULL;
 }
 
-static remote_addr find_in_table(const struct image *image, Elf_Scn *section,
-                                 const GElf_Shdr *header, const char *name)
+static Elf_Scn *next_of_type(const struct image *image, Elf_Scn *section, uint32_t type)
 {
+    GElf_Shdr header;
+    while ((section = elf_nextscn(image->elf, section)))
+        if (gelf_getshdr(section, &header) && header.sh_type == type)
+            break;
+    return section;
+}
+
+/* Returns the index of the definition of `name` in the table of that `type`, or 0. */
+static size_t find_symbol(const struct image *image, uint32_t type, const char *name, GElf_Sym *out)
+{
+    GElf_Shdr header;
+    Elf_Scn *section = next_of_type(image, NULL, type);
+    if (!gelf_getshdr(section, &header))
+        return 0;
     Elf_Data *symbols = table_data(section);
-    Elf_Data *names = table_data(elf_getscn(image->elf, header->sh_link));
+    Elf_Data *names = table_data(elf_getscn(image->elf, header.sh_link));
     if (!symbols || !names || !names->d_buf)
         return 0;
     size_t length = strlen(name);
-    GElf_Sym symbol;
-    for (int i = 0; gelf_getsym(symbols, i, &symbol); i++) {
-        if (symbol.st_shndx == SHN_UNDEF || symbol.st_name + length >= names->d_size)
+    for (int i = 1; gelf_getsym(symbols, i, out); i++) {
+        if (out->st_shndx == SHN_UNDEF || out->st_name + length >= names->d_size)
             continue;
-        const char *text = (const char *)names->d_buf + symbol.st_name;
+        const char *text = (const char *)names->d_buf + out->st_name;
         /* Link-time optimisation renames a local variable to "name.lto_priv.0". */
         if (*text == *name && memcmp(text, name, length) == 0 && strchr(".", text[length]))
-            return image->bias + symbol.st_value;
+            return (size_t)i;
     }
-    return 0;
-}
-
-static remote_addr find_in_tables(const struct image *image, uint32_t type, const char *name)
-{
-    GElf_Shdr header;
-    for (Elf_Scn *section = NULL; (section = elf_nextscn(image->elf, section));)
-        if (gelf_getshdr(section, &header) && header.sh_type == type)
-            return find_in_table(image, section, &header, name);
     return 0;
 }
 
 remote_addr image_symbol(const struct image *image, const char *name)
 {
-    remote_addr address = find_in_tables(image, SHT_DYNSYM, name);
-    return address ? address : find_in_tables(image, SHT_SYMTAB, name);
+    GElf_Sym symbol;
+    bool found = find_symbol(image, SHT_DYNSYM, name, &symbol) ||
+                 find_symbol(image, SHT_SYMTAB, name, &symbol);
+    return found ? image->bias + symbol.st_value : 0;
+}
+
+remote_addr image_binding(const struct image *image, const char *name)
+{
+    GElf_Sym symbol;
+    size_t index = find_symbol(image, SHT_DYNSYM, name, &symbol);
+    for (Elf_Scn *section = NULL; index && (section = next_of_type(image, section, SHT_RELA));) {
+        Elf_Data *entries = table_data(section);
+        GElf_Rela entry;
+        for (int i = 0; gelf_getrela(entries, i, &entry); i++)
+            if (entry.r_info == GELF_R_INFO(index, R_X86_64_GLOB_DAT) ||
+                entry.r_info == GELF_R_INFO(index, R_AARCH64_GLOB_DAT))
+                return image->bias + entry.r_offset;
+    }
+    return 0;
 }
 
 struct remote_range image_section(const struct image *image, const char *name)
