@@ -115,7 +115,10 @@ void pipeline_finish(struct pipeline *pipeline)
     for (ptrdiff_t i = 0; i < arrlen(pipeline->branches); i++) {
         struct branch *branch = &pipeline->branches[i];
         branch->format->finish(&branch->output);
-        branch->error = outfile_commit(branch->file);
+        branch->error = branch->output.error
+                            ? error_new(ERROR_FAILED, "cannot write %s: %s",
+                                        outfile_name(branch->file), branch->output.error->message)
+                            : outfile_commit(branch->file);
     }
     pipeline->awaits_finish = false;
 }
@@ -145,6 +148,7 @@ void pipeline_free(struct pipeline *pipeline)
         if (pipeline->awaits_finish)
             branch->format->finish(&branch->output);
         outfile_free(branch->file);
+        error_free(branch->output.error);
         error_free(branch->error);
     }
     arrfree(pipeline->branches);

@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 
+#include "base/error.h"
 #include "profile/event.h"
 
 struct profile;
@@ -16,8 +17,9 @@ enum sort_key {
 struct output_options {
     bool threads; /* a root frame for each thread */
     enum sort_key sort;
-    size_t limit;    /* rows of the text table; 0 for all */
-    bool no_summary; /* the table without its legend and hot spots */
+    size_t limit;      /* rows of the text table; 0 for all */
+    bool no_summary;   /* the table without its legend and hot spots */
+    bool uncompressed; /* the recording */
 };
 
 /* What a format works with. */
@@ -26,12 +28,14 @@ struct output {
     struct output_options options;
     const struct profile *profile; /* totals of every event so far, the current one included */
     void *state;                   /* the format's own; NULL at first */
+    struct error *error; /* `finish` sets it if it could not do its work; the file is dropped */
 };
 
 struct output_format {
     const char *name;
     const char *extension; /* with its dot */
     const char *description;
+    bool is_recording; /* it takes the events before shaping, and any first part of it is usable */
     /* Optional: a format that needs only totals has no use for single events. */
     void (*take)(struct output *output, const struct event *event);
     /* Called once, after EVENT_END. Writes what is left and releases `state`. */

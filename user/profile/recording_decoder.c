@@ -1,0 +1,353 @@
+#include "profile/recording_decoder.h"
+
+#include <string.h>
+
+#include "base/containers.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "profile/recording_schema.h"
+
+enum {
+    MAX_TABLE_ENTRIES = 1 << 24,
+    MAX_DEPTH = UINT16_MAX,
+    MAX_IDS = 1 << 24,
+    MAX_WORDS = 1024,
+    UNKNOWN_WORD = -1,
+};
+
+/* These leave consumers room to add and subtract in 64 signed bits. */
+#define MAX_TIME_NS (1ULL << 62)
+#define MAX_TOTAL (1ULL << 62)
+#define MAX_PERIOD_NS (3600 * NS_PER_S)
+#define MAX_STRING_BYTES (256ULL << 20)
+
+/* What a later release's value counts as. Where there is nothing true to say, its event is skipped.
+ */
+static const int stand_ins[VOCABULARY_COUNT] = {
+    [VOCABULARY_MODE] = UNKNOWN_WORD, [VOCABULARY_STATE] = STATE_WAITING,
+    [VOCABULARY_PLACE] = IN_NATIVE,   [VOCABULARY_FRAME_KIND] = FRAME_NATIVE,
+    [VOCABULARY_LOSS] = UNKNOWN_WORD,
+};
+
+struct id_pair {
+    uint32_t key; /* the file's */
+    uint32_t value;
+};
+
+struct id_map {
+    struct id_pair *pairs; /* stb_ds hash map */
+    struct id_pair recent;
+    uint32_t *counter; /* NULL to keep the file's ids */
+};
+
+/* The arrays are stb_ds's, and lead from the file's ids to those of `tables`. */
+struct epoch {
+    struct tables *tables;
+    uint32_t *strings, *frames, *stacks;
+    uint16_t *depths;
+    size_t string_bytes;
+};
+
+struct decoder {
+    int *words[VOCABULARY_COUNT]; /* stb_ds arrays from the file's values to ours */
+    struct id_map ids[IDS_COUNT];
+    struct epoch epoch;
+    struct tables *previous_tables; /* a sink may use them while it handles the next epoch */
+    struct recording_clock clock;
+    bool has_start, has_epoch;
+    bool met_unknown_word;
+    uint64_t total; /* of all amounts and weights */
+    char **texts;   /* stb_ds array: the last record's */
+};
+
+static uint64_t require(struct cursor *cursor, bool condition, uint64_t value)
+{
+    cursor->failed |= !condition;
+    return condition ? value : 0;
+}
+
+/* A field past the end of its record is 0. */
+static inline uint64_t get_number(struct cursor *cursor)
+{
+    if (cursor->at == cursor->end)
+        return 0;
+    uint64_t number = 0;
+    for (unsigned shift = 0; shift < 64 && cursor->at < cursor->end; shift += 7) {
+        uint8_t byte = *cursor->at++;
+        number |= (uint64_t)(byte & 0x7f) << shift;
+        if (byte < 0x80)
+            return number;
+    }
+    return require(cursor, false, 0);
+}
+
+static struct cursor get_counted(struct cursor *cursor)
+{
+    uint64_t size_bytes = get_number(cursor);
+    const uint8_t *start = cursor->at;
+    cursor->at += require(cursor, size_bytes <= (size_t)(cursor->end - start), size_bytes);
+    return (struct cursor){start, cursor->at, cursor->failed};
+}
+
+static const char *get_text(struct decoder *decoder, struct cursor *cursor)
+{
+    struct cursor text = get_counted(cursor);
+    size_t size_bytes = (size_t)(text.end - text.at);
+    if (!require(cursor, size_bytes <= RECORDING_MAX_TEXT_BYTES, size_bytes))
+        return "";
+    arrput(decoder->texts, text_from_bytes(text.at, size_bytes));
+    return arrlast(decoder->texts);
+}
+
+static uint32_t look_up(struct cursor *cursor, const uint32_t *table, uint64_t id)
+{
+    return id < arrlenu(table) ? table[id] : (uint32_t)require(cursor, false, 0);
+}
+
+static uint64_t get_word(struct decoder *decoder, struct cursor *cursor, const int *words)
+{
+    uint64_t index = get_number(cursor);
+    if (index >= arrlenu(words))
+        return require(cursor, index == 0, 0);
+    decoder->met_unknown_word |= words[index] == UNKNOWN_WORD;
+    return (uint64_t)MAX(words[index], 0);
+}
+
+static uint64_t get_id(struct id_map *map, struct cursor *cursor, enum field_type type)
+{
+    uint64_t id = get_number(cursor);
+    if (!map->counter)
+        return id;
+    if (id == 0 || id > UINT32_MAX)
+        return require(cursor, id == 0 && type == FIELD_OPTIONAL_ID, 0);
+    if (map->recent.key == id)
+        return map->recent.value;
+
+    struct id_pair pair = {.key = (uint32_t)id};
+    pair.value = hmget(map->pairs, pair.key);
+    if (!pair.value) {
+        if (!require(cursor, type == FIELD_NEW_ID && *map->counter < MAX_IDS, true))
+            return 0;
+        pair.value = ++*map->counter;
+        hmputs(map->pairs, pair);
+    }
+    map->recent = pair;
+    return pair.value;
+}
+
+static uint64_t count_toward_total(struct decoder *decoder, struct cursor *cursor, uint64_t amount)
+{
+    amount = require(cursor, amount <= MAX_TOTAL - decoder->total, amount);
+    decoder->total += amount;
+    return amount;
+}
+
+static uint64_t get_value(struct decoder *decoder, struct cursor *cursor, const struct field *field)
+{
+    switch (field->type) {
+    case FIELD_BOOL:
+        return get_number(cursor) != 0;
+    case FIELD_SIGNED:
+        return unzigzag(get_number(cursor));
+    case FIELD_AMOUNT:
+        return count_toward_total(decoder, cursor, get_number(cursor));
+    case FIELD_WEIGHT: {
+        uint64_t number = get_number(cursor);
+        count_toward_total(decoder, cursor, number / 2);
+        return unzigzag(number);
+    }
+    case FIELD_WORD:
+        return get_word(decoder, cursor, decoder->words[field->domain]);
+    case FIELD_STRING:
+        return look_up(cursor, decoder->epoch.strings, get_number(cursor));
+    case FIELD_STACK:
+        return look_up(cursor, decoder->epoch.stacks, get_number(cursor));
+    case FIELD_NEW_ID:
+    case FIELD_ID:
+    case FIELD_OPTIONAL_ID:
+        return get_id(&decoder->ids[field->domain], cursor, field->type);
+    default:
+        return get_number(cursor);
+    }
+}
+
+static void get_fields(struct decoder *decoder, struct cursor *cursor, void *owner,
+                       const struct field *field)
+{
+    for (; field->type != FIELD_END; field++) {
+        void *member = (char *)owner + field->offset;
+        if (field->type == FIELD_TEXT) {
+            *(const char **)member = get_text(decoder, cursor);
+            continue;
+        }
+        uint64_t value = get_value(decoder, cursor, field);
+        if (field->size_bytes == 1)
+            *(uint8_t *)member = (uint8_t)value;
+        else if (field->size_bytes == 2)
+            *(uint16_t *)member = (uint16_t)value;
+        else if (field->size_bytes == 4)
+            *(uint32_t *)member = (uint32_t)value;
+        else
+            *(uint64_t *)member = value;
+    }
+}
+
+static void define_vocabulary(struct decoder *decoder, struct cursor *record)
+{
+    uint64_t vocabulary = get_number(record);
+    while (vocabulary < VOCABULARY_COUNT && record->at < record->end && !record->failed) {
+        const char *word = get_text(decoder, record), *ours = NULL;
+        int value = 0;
+        while ((ours = vocabulary_word(vocabulary, value)) && strcmp(ours, word) != 0)
+            value++;
+        arrput(decoder->words[vocabulary], ours ? value : stand_ins[vocabulary]);
+        record->failed |= arrlen(decoder->words[vocabulary]) > MAX_WORDS;
+    }
+}
+
+static void define_string(struct decoder *decoder, struct cursor *record)
+{
+    struct epoch *epoch = &decoder->epoch;
+    const char *text = get_text(decoder, record);
+    epoch->string_bytes += strlen(text);
+    arrput(epoch->strings, tables_add_string(epoch->tables, text));
+    record->failed |=
+        epoch->string_bytes > MAX_STRING_BYTES || arrlen(epoch->strings) > MAX_TABLE_ENTRIES;
+}
+
+static void define_frame(struct decoder *decoder, struct cursor *record)
+{
+    struct frame frame = {0};
+    get_fields(decoder, record, &frame, frame_fields);
+    arrput(decoder->epoch.frames, tables_add_frame(decoder->epoch.tables, frame));
+    record->failed |= arrlen(decoder->epoch.frames) > MAX_TABLE_ENTRIES;
+}
+
+static void define_stack(struct epoch *epoch, struct cursor *record)
+{
+    uint64_t last = arrlenu(epoch->stacks) - 1, distance = get_number(record);
+    uint64_t caller = last - require(record, distance <= last, distance);
+    frame_id frame = look_up(record, epoch->frames, get_number(record));
+    stack_id stack = tables_add_stack(epoch->tables, epoch->stacks[caller], frame);
+    uint16_t depth = epoch->depths[caller];
+    record->failed |= depth == MAX_DEPTH || last >= MAX_TABLE_ENTRIES;
+    arrput(epoch->stacks, stack);
+    arrput(epoch->depths, (uint16_t)(depth + 1));
+}
+
+static void end_epoch(struct decoder *decoder)
+{
+    struct epoch *epoch = &decoder->epoch;
+    tables_free(decoder->previous_tables);
+    decoder->previous_tables = epoch->tables;
+    arrfree(epoch->strings);
+    arrfree(epoch->frames);
+    arrfree(epoch->stacks);
+    arrfree(epoch->depths);
+}
+
+static void begin_epoch(struct epoch *epoch)
+{
+    *epoch = (struct epoch){.tables = tables_new()};
+    arrput(epoch->strings, 0);
+    arrput(epoch->frames, 0);
+    arrput(epoch->stacks, 0);
+    arrput(epoch->depths, 0);
+}
+
+static bool is_in_place(const struct decoder *decoder, const struct event *event)
+{
+    if (event->type == EVENT_START)
+        return !decoder->has_start && event->start.period_ns >= NS_PER_US &&
+               event->start.period_ns <= MAX_PERIOD_NS && event->start.unix_time_ns < MAX_TIME_NS;
+    return event->type == EVENT_EPOCH ? decoder->has_start : decoder->has_epoch;
+}
+
+static enum decoded get_event(struct decoder *decoder, struct cursor *record, enum event_type type,
+                              struct event *event)
+{
+    *event = (struct event){.type = type};
+    recording_clock_prepare(&decoder->clock, type);
+    uint64_t guess = get_number(record);
+    event->time_ns =
+        recording_clock_guess(&decoder->clock, require(record, guess < CLOCK_GUESSES, guess)) +
+        unzigzag(get_number(record));
+    decoder->met_unknown_word = false;
+    get_fields(decoder, record, event, event_schemas[type].fields);
+    if (record->failed || event->time_ns >= MAX_TIME_NS || !is_in_place(decoder, event))
+        return DECODED_INVALID;
+    recording_clock_note(&decoder->clock, event);
+    if (decoder->met_unknown_word)
+        return DECODED_UNKNOWN;
+
+    decoder->has_start = true;
+    if (type == EVENT_EPOCH) {
+        end_epoch(decoder);
+        begin_epoch(&decoder->epoch);
+        decoder->has_epoch = true;
+        event->epoch.tables = decoder->epoch.tables;
+    }
+    return DECODED_EVENT;
+}
+
+static void release_texts(struct decoder *decoder)
+{
+    while (arrlen(decoder->texts))
+        free(arrpop(decoder->texts));
+}
+
+enum decoded decoder_next(struct decoder *decoder, struct cursor *block, struct event *out)
+{
+    release_texts(decoder);
+    uint64_t tag = get_number(block);
+    struct cursor record = get_counted(block);
+    if (record.failed || tag == 0)
+        return DECODED_INVALID;
+    for (enum event_type type = 0; type <= EVENT_END; type++)
+        if (event_schemas[type].tag == tag)
+            return get_event(decoder, &record, type, out);
+
+    if (tag == TAG_VOCABULARY)
+        define_vocabulary(decoder, &record);
+    else if (tag == TAG_STRING)
+        define_string(decoder, &record);
+    else if (tag == TAG_FRAME)
+        define_frame(decoder, &record);
+    else if (tag == TAG_STACK)
+        define_stack(&decoder->epoch, &record);
+    else
+        return DECODED_UNKNOWN;
+    return record.failed ? DECODED_INVALID : DECODED_DEFINITION;
+}
+
+const struct tables *decoder_tables(const struct decoder *decoder)
+{
+    return decoder->epoch.tables;
+}
+
+struct decoder *decoder_new(struct id_counters *ids)
+{
+    struct decoder *decoder = xalloc(sizeof(*decoder));
+    if (ids) {
+        decoder->ids[IDS_PROCESS].counter = &ids->process;
+        decoder->ids[IDS_THREAD].counter = &ids->thread;
+        decoder->ids[IDS_MODULE].counter = &ids->module;
+    }
+    begin_epoch(&decoder->epoch);
+    return decoder;
+}
+
+void decoder_free(struct decoder *decoder)
+{
+    if (!decoder)
+        return;
+    for (size_t i = 0; i < VOCABULARY_COUNT; i++)
+        arrfree(decoder->words[i]);
+    for (size_t i = 0; i < IDS_COUNT; i++)
+        hmfree(decoder->ids[i].pairs);
+    end_epoch(decoder);
+    tables_free(decoder->previous_tables);
+    release_texts(decoder);
+    arrfree(decoder->texts);
+    free(decoder);
+}

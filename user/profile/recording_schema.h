@@ -1,0 +1,129 @@
+/* What the recording's writer and reader agree on. Every number here, and the order of every list
+ * of fields, is part of the format: add to the end, and change nothing. */
+#pragma once
+
+#include "profile/event.h"
+
+#define RECORDING_SIGNATURE "\x89PYBPF\r\n\x1a\n"
+
+enum {
+    RECORDING_SIGNATURE_BYTES = sizeof(RECORDING_SIGNATURE) - 1,
+    RECORDING_VERSION = 1,
+    RECORDING_MAX_BLOCK_BYTES = 16 << 20,
+    RECORDING_MAX_TEXT_BYTES = 1 << 20,
+};
+
+/* A block's header is four little-endian words of 32 bits. */
+enum block_word {
+    BLOCK_CHECKSUM, /* of the other three, and of the stored bytes */
+    BLOCK_CODEC,
+    BLOCK_STORED_BYTES,
+    BLOCK_PLAIN_BYTES,
+    BLOCK_WORDS,
+};
+
+enum block_codec {
+    CODEC_NONE = 0,
+    CODEC_ZLIB = 1,
+};
+
+uint32_t block_checksum(const uint8_t header[4 * BLOCK_WORDS], const uint8_t *stored,
+                        size_t stored_bytes);
+
+/* The records that are no events. Those of events are in event_schemas. */
+enum record_tag {
+    TAG_VOCABULARY = 1,
+    TAG_STRING = 2,
+    TAG_FRAME = 3,
+    TAG_STACK = 4,
+};
+
+/* An enum is stored as an index into a list of names in the file, so C's values are free to move.
+ */
+enum vocabulary_id {
+    VOCABULARY_MODE,
+    VOCABULARY_STATE,
+    VOCABULARY_PLACE,
+    VOCABULARY_FRAME_KIND,
+    VOCABULARY_LOSS,
+    VOCABULARY_COUNT,
+};
+
+/* NULL past the last. */
+const char *vocabulary_word(enum vocabulary_id vocabulary, size_t value);
+
+enum id_space {
+    IDS_PROCESS,
+    IDS_THREAD,
+    IDS_MODULE,
+    IDS_COUNT,
+};
+
+enum field_type {
+    FIELD_END,
+    FIELD_UNSIGNED, /* of any width */
+    FIELD_SIGNED,   /* of 32 or 64 bits */
+    FIELD_BOOL,
+    FIELD_AMOUNT, /* a uint64_t that consumers add up */
+    FIELD_WEIGHT, /* an int64_t that consumers add up */
+    FIELD_TEXT,   /* a const char * */
+    FIELD_WORD,   /* an enum; `domain` is its vocabulary_id */
+    FIELD_STRING,
+    FIELD_STACK,
+    FIELD_NEW_ID, /* for these three, `domain` is the id_space */
+    FIELD_ID,
+    FIELD_OPTIONAL_ID,
+};
+
+struct field {
+    enum field_type type;
+    uint16_t offset;
+    uint8_t size_bytes;
+    uint8_t domain;
+};
+
+struct event_schema {
+    uint8_t tag;
+    const struct field *fields; /* ends with FIELD_END */
+};
+
+extern const struct event_schema event_schemas[EVENT_END + 1];
+extern const struct field frame_fields[];
+
+/* An event's time is stored as its distance from one of these guesses. */
+enum {
+    CLOCK_TICKS = 8,
+    CLOCK_TIMERS = 2,
+    CLOCK_GUESSES = 1 + CLOCK_TICKS * CLOCK_TIMERS,
+};
+
+struct recording_clock {
+    uint64_t last_ns;
+    uint64_t ticks_ns[CLOCK_TICKS]; /* a ring */
+    size_t tick_count;
+    uint64_t timer_periods_ns[CLOCK_TIMERS];
+};
+
+/* Guess 0 is the last event's time. Each other is when a timer is due after a recent tick. */
+static inline uint64_t recording_clock_guess(const struct recording_clock *clock, size_t guess)
+{
+    if (guess == 0)
+        return clock->last_ns;
+    size_t age = (guess - 1) / CLOCK_TIMERS, timer = (guess - 1) % CLOCK_TIMERS;
+    return clock->ticks_ns[(clock->tick_count - 1 - age) % CLOCK_TICKS] +
+           clock->timer_periods_ns[timer];
+}
+
+/* Call these before and after each event's time is worked out. */
+void recording_clock_prepare(struct recording_clock *clock, enum event_type type);
+void recording_clock_note(struct recording_clock *clock, const struct event *event);
+
+static inline uint64_t zigzag(uint64_t twos_complement)
+{
+    return twos_complement << 1 ^ -(twos_complement >> 63);
+}
+
+static inline uint64_t unzigzag(uint64_t number)
+{
+    return number >> 1 ^ -(number & 1);
+}

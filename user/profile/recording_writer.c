@@ -1,0 +1,261 @@
+#include <string.h>
+#include <zlib.h>
+
+#include "base/containers.h"
+#include "profile/recording.h"
+#include "profile/recording_schema.h"
+
+enum {
+    FULL_BLOCK_BYTES = 256 << 10,
+};
+
+/* The file's ids for the entries of one table. Only what an event uses is written. */
+struct numbering {
+    uint32_t *ids; /* stb_ds array by the table's id; 0 until it is written */
+    uint32_t last;
+};
+
+struct recording_writer {
+    struct sink sink;
+    FILE *file;
+    enum compression compression;
+    const struct tables *tables;
+    struct numbering strings, frames, stacks;
+    struct recording_clock clock;
+    uint8_t *record; /* stb_ds array: the body of the record being made */
+    uint8_t *block;  /* stb_ds array: records not yet written */
+};
+
+static void put_number(uint8_t **bytes, uint64_t number)
+{
+    for (; number >= 0x80; number >>= 7)
+        arrput(*bytes, (uint8_t)(number | 0x80));
+    arrput(*bytes, (uint8_t)number);
+}
+
+static void put_counted(uint8_t **bytes, const void *content, size_t size_bytes)
+{
+    put_number(bytes, size_bytes);
+    if (size_bytes)
+        memcpy(arraddnptr(*bytes, size_bytes), content, size_bytes);
+}
+
+static void put_text(uint8_t **bytes, const char *text)
+{
+    put_counted(bytes, text, text ? strnlen(text, RECORDING_MAX_TEXT_BYTES) : 0);
+}
+
+static void set_word(uint8_t *header, enum block_word word, size_t value)
+{
+    for (size_t i = 0; i < 4; i++)
+        header[4 * (size_t)word + i] = (uint8_t)(value >> 8 * i);
+}
+
+static void end_block(struct recording_writer *writer)
+{
+    size_t plain_bytes = arrlenu(writer->block);
+    if (!plain_bytes)
+        return;
+    /* A block that does not shrink does not fit, and is stored as it is. */
+    AUTO(heap) uint8_t *packed = xalloc(plain_bytes);
+    uLongf packed_bytes = plain_bytes;
+    int level = writer->compression == COMPRESSION_FAST ? Z_BEST_SPEED : Z_DEFAULT_COMPRESSION;
+    bool is_packed = writer->compression != COMPRESSION_NONE &&
+                     compress2(packed, &packed_bytes, writer->block, plain_bytes, level) == Z_OK;
+    const uint8_t *stored = is_packed ? packed : writer->block;
+    size_t stored_bytes = is_packed ? packed_bytes : plain_bytes;
+
+    uint8_t header[4 * BLOCK_WORDS];
+    set_word(header, BLOCK_CODEC, is_packed ? CODEC_ZLIB : CODEC_NONE);
+    set_word(header, BLOCK_STORED_BYTES, stored_bytes);
+    set_word(header, BLOCK_PLAIN_BYTES, plain_bytes);
+    set_word(header, BLOCK_CHECKSUM, block_checksum(header, stored, stored_bytes));
+    fwrite(header, 1, sizeof(header), writer->file);
+    fwrite(stored, 1, stored_bytes, writer->file);
+    arrdeln(writer->block, 0, plain_bytes);
+}
+
+static void end_record(struct recording_writer *writer, uint8_t tag)
+{
+    /* A field that is absent reads as zero or as empty. */
+    size_t size_bytes = arrlenu(writer->record);
+    while (size_bytes && writer->record[size_bytes - 1] == 0)
+        size_bytes--;
+    put_number(&writer->block, tag);
+    put_counted(&writer->block, writer->record, size_bytes);
+    arrdeln(writer->record, 0, arrlenu(writer->record));
+    if (arrlenu(writer->block) >= FULL_BLOCK_BYTES)
+        end_block(writer);
+}
+
+static uint64_t load(const void *owner, const struct field *field)
+{
+    const void *member = (const char *)owner + field->offset;
+    switch (field->size_bytes) {
+    case 1:
+        return *(const uint8_t *)member;
+    case 2:
+        return *(const uint16_t *)member;
+    case 4:
+        return field->type == FIELD_SIGNED ? (uint64_t)(*(const int32_t *)member)
+                                           : *(const uint32_t *)member;
+    default:
+        return *(const uint64_t *)member;
+    }
+}
+
+/* Ids of strings and stacks must already be the file's. */
+static void put_fields(uint8_t **bytes, const void *owner, const struct field *field)
+{
+    for (; field->type != FIELD_END; field++) {
+        if (field->type == FIELD_TEXT)
+            put_text(bytes, *(const char *const *)((const char *)owner + field->offset));
+        else if (field->type == FIELD_SIGNED || field->type == FIELD_WEIGHT)
+            put_number(bytes, zigzag(load(owner, field)));
+        else
+            put_number(bytes, load(owner, field));
+    }
+}
+
+static bool is_written(struct numbering *numbering, uint32_t id)
+{
+    while (arrlenu(numbering->ids) <= id)
+        arrput(numbering->ids, 0);
+    return id == 0 || numbering->ids[id];
+}
+
+static string_id write_string(struct recording_writer *writer, string_id id)
+{
+    if (!is_written(&writer->strings, id)) {
+        put_text(&writer->record, tables_string(writer->tables, id));
+        end_record(writer, TAG_STRING);
+        writer->strings.ids[id] = ++writer->strings.last;
+    }
+    return writer->strings.ids[id];
+}
+
+static void write_strings_of(struct recording_writer *writer, void *owner,
+                             const struct field *field)
+{
+    for (; field->type != FIELD_END; field++)
+        if (field->type == FIELD_STRING) {
+            string_id *id = (string_id *)((char *)owner + field->offset);
+            *id = write_string(writer, *id);
+        }
+}
+
+static frame_id write_frame(struct recording_writer *writer, frame_id id)
+{
+    if (!is_written(&writer->frames, id)) {
+        struct frame frame = tables_frame(writer->tables, id);
+        write_strings_of(writer, &frame, frame_fields);
+        put_fields(&writer->record, &frame, frame_fields);
+        end_record(writer, TAG_FRAME);
+        writer->frames.ids[id] = ++writer->frames.last;
+    }
+    return writer->frames.ids[id];
+}
+
+static stack_id write_stack(struct recording_writer *writer, stack_id id)
+{
+    struct numbering *stacks = &writer->stacks;
+    AUTO(array) stack_id *missing = NULL;
+    for (stack_id at = id; !is_written(stacks, at); at = tables_stack(writer->tables, at).caller)
+        arrput(missing, at);
+    while (arrlen(missing)) {
+        stack_id next = arrpop(missing);
+        struct stack stack = tables_stack(writer->tables, next);
+        frame_id frame = write_frame(writer, stack.frame);
+        put_number(&writer->record, stacks->last - stacks->ids[stack.caller]);
+        put_number(&writer->record, frame);
+        end_record(writer, TAG_STACK);
+        stacks->ids[next] = ++stacks->last;
+    }
+    return stacks->ids[id];
+}
+
+static void write_preamble(struct recording_writer *writer)
+{
+    fwrite(RECORDING_SIGNATURE, 1, RECORDING_SIGNATURE_BYTES, writer->file);
+    putc(RECORDING_VERSION, writer->file);
+    for (enum vocabulary_id vocabulary = 0; vocabulary < VOCABULARY_COUNT; vocabulary++) {
+        put_number(&writer->record, vocabulary);
+        for (size_t value = 0; vocabulary_word(vocabulary, value); value++)
+            put_text(&writer->record, vocabulary_word(vocabulary, value));
+        end_record(writer, TAG_VOCABULARY);
+    }
+}
+
+static void forget_tables(struct recording_writer *writer)
+{
+    arrfree(writer->strings.ids);
+    arrfree(writer->frames.ids);
+    arrfree(writer->stacks.ids);
+    writer->strings = writer->frames = writer->stacks = (struct numbering){0};
+}
+
+static void put_time(struct recording_writer *writer, const struct event *event)
+{
+    recording_clock_prepare(&writer->clock, event->type);
+    bool is_tick = event->type == EVENT_SAMPLE && event->sample.state == STATE_RUNNING;
+    size_t best = 0;
+    uint64_t least = UINT64_MAX;
+    for (size_t guess = 0; guess < (is_tick ? CLOCK_GUESSES : 1); guess++) {
+        uint64_t miss = zigzag(event->time_ns - recording_clock_guess(&writer->clock, guess));
+        if (miss < least) {
+            least = miss;
+            best = guess;
+        }
+    }
+    put_number(&writer->record, best);
+    put_number(&writer->record, least);
+    recording_clock_note(&writer->clock, event);
+}
+
+static void take(struct sink *sink, const struct event *original)
+{
+    struct recording_writer *writer = (struct recording_writer *)sink;
+    struct event event = *original;
+    if (event.type == EVENT_START)
+        write_preamble(writer);
+    if (event.type == EVENT_EPOCH) {
+        end_block(writer);
+        forget_tables(writer);
+        writer->tables = event.epoch.tables;
+    }
+
+    const struct event_schema *schema = &event_schemas[event.type];
+    stack_id *stacks[EVENT_MAX_STACKS];
+    for (size_t i = 0, count = event_stacks(&event, stacks); i < count; i++)
+        *stacks[i] = write_stack(writer, *stacks[i]);
+    write_strings_of(writer, &event, schema->fields);
+    put_time(writer, &event);
+    put_fields(&writer->record, &event, schema->fields);
+    end_record(writer, schema->tag);
+    if (event.type == EVENT_START || event.type == EVENT_WATERMARK || event.type == EVENT_END)
+        end_block(writer);
+}
+
+struct recording_writer *recording_writer_new(FILE *file, enum compression compression)
+{
+    struct recording_writer *writer = xalloc(sizeof(*writer));
+    writer->sink.take = take;
+    writer->file = file;
+    writer->compression = compression;
+    return writer;
+}
+
+struct sink *recording_writer_sink(struct recording_writer *writer)
+{
+    return &writer->sink;
+}
+
+void recording_writer_free(struct recording_writer *writer)
+{
+    if (!writer)
+        return;
+    forget_tables(writer);
+    arrfree(writer->record);
+    arrfree(writer->block);
+    free(writer);
+}
