@@ -85,7 +85,8 @@ static inline struct stream *stream_new(const char *format)
     return stream_new_shaped(format, (struct shape_options){0});
 }
 
-/* `spec` is like "main:12|work:25|<GC>". A function is defined at its line rounded down to ten. */
+/* `spec` is like "main:12|work:25|<GC>". A function is defined at its line rounded down to ten.
+ * "get@queue.py:5" is in the standard library, and "get@site-packages/db.py:5" in a package. */
 static inline stack_id stream_stack(struct stream *stream, const char *spec)
 {
     struct tables *tables = stream->tables;
@@ -99,6 +100,13 @@ static inline stack_id stream_stack(struct stream *stream, const char *spec)
             frame.kind = FRAME_PYTHON;
             frame.file = tables_add_string(tables, "app.py");
             frame.path = tables_add_string(tables, "/srv/app.py");
+            char *at = strchr(name, '@');
+            if (at) {
+                *at = '\0';
+                AUTO(heap) char *path = xformat("/usr/lib/python3.13/%s", at + 1);
+                frame.file = tables_add_string(tables, at + 1);
+                frame.path = tables_add_string(tables, path);
+            }
             frame.line = atoi(colon + 1);
             frame.first_line = frame.line / 10 * 10;
         }

@@ -2,6 +2,7 @@
 
 #include <stdbool.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/alloc.h"
@@ -105,4 +106,15 @@ char *text_from_code_points(const void *units, size_t count, unsigned width)
         out = put_point(out, point);
     }
     return trimmed(text, out);
+}
+
+char *text_format_printable(const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    char *text = xvformat(format, args);
+    va_end(args);
+    char *printable = text_printable(text);
+    free(text);
+    return printable;
 }

@@ -7,6 +7,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "base/alloc.h"
+
 /* For bytes that ought to be UTF-8: command lines, paths, the kernel's thread names. */
 char *text_from_bytes(const void *bytes, size_t size_bytes);
 
@@ -16,3 +18,4 @@ char *text_from_code_points(const void *units, size_t count, unsigned width);
 /* Spells out the characters that would move a cursor, start a line or reorder what follows, for
  * terminals and line-based formats. `text` may hold any bytes. */
 char *text_printable(const char *text);
+char *text_format_printable(const char *format, ...) PRINTF_LIKE(1, 2);

@@ -2,28 +2,12 @@
 
 #include <string.h>
 
+#include "base/wrap.h"
 #include "cli/options.h"
 
 enum {
     TEXT_COLUMN = 29,
-    WIDTH = 80,
 };
-
-/* Writes `text` in the right-hand column of a line on which `column` characters already stand. */
-static void write_wrapped(FILE *file, int column, const char *text)
-{
-    while (*text) {
-        int length = (int)strcspn(text, " ");
-        if (column + 1 + length > WIDTH) {
-            fputc('\n', file);
-            column = 0;
-        }
-        int gap = column < TEXT_COLUMN ? TEXT_COLUMN - column : 1;
-        column += fprintf(file, "%*s%.*s", gap, "", length, text);
-        text += length + (text[length] == ' ');
-    }
-    fputc('\n', file);
-}
 
 static void write_option(FILE *file, const struct cli_option *option)
 {
@@ -41,7 +25,7 @@ static void write_option(FILE *file, const struct cli_option *option)
     AUTO(heap)
     char *text = option->initial ? xformat("%s (default: %s)", option->help, option->initial)
                                  : xstrdup(option->help);
-    write_wrapped(file, column, text);
+    wrap_write(file, column, TEXT_COLUMN, text);
 }
 
 /* Returns whether the command takes --format. */
@@ -67,7 +51,7 @@ static void write_formats(FILE *file)
     fputs("\nFormats:\n", file);
     for (const struct output_format *const *format = output_formats; *format; format++) {
         int column = fprintf(file, "  %-12s%s", (*format)->name, (*format)->extension);
-        write_wrapped(file, column, (*format)->description);
+        wrap_write(file, column, TEXT_COLUMN, (*format)->description);
     }
 }
 

@@ -1,54 +1,31 @@
 #include "output/summary.h"
 
-#include <string.h>
-
 #include "base/containers.h"
+#include "base/wrap.h"
 #include "output/label.h"
 #include "output/ranking.h"
+#include "output/summary_gc.h"
+#include "output/summary_waits.h"
+#include "profile/findings.h"
 
 enum {
-    COLUMNS = 80,
     TOP_PLACES = 5,
+    BRIEF_THREAD_ROWS = 10,
+    FULL_THREAD_ROWS = 40,
     NOTABLE_PERCENT = 1,
 };
-
-/* `text` is ours, so it is ASCII and its words are short. */
-static void write_wrapped(FILE *file, int indent, const char *text)
-{
-    while (*text) {
-        int length = (int)strlen(text);
-        if (length > COLUMNS - indent)
-            for (length = COLUMNS - indent; length > 1 && text[length] != ' ';)
-                length--;
-        fprintf(file, "%*s%.*s\n", indent, "", length, text);
-        text += length + (text[length] == ' ');
-    }
-}
 
 static void write_places(FILE *file, const struct profile *profile)
 {
     AUTO(ranking) struct ranking *ranking = ranking_new(profile, GROUP_BY_FRAME, SORT_OWN);
-    fprintf(file, "\nWhere the time went (%s in all)\n", figure_duration(profile->all.weight).text);
+    fprintf(file, "\nWhere the time went (%s in all)\n",
+            figure_weight(profile, profile->all.weight).text);
     for (size_t i = 0; i < MIN(arrlenu(ranking->rows), TOP_PLACES); i++) {
         const struct ranking_row *row = &ranking->rows[i];
         if (row->own.samples)
             fprintf(file, "  %5.1f%% %10s  %s\n", percent(row->own.weight, profile->all.weight),
-                    figure_duration(row->own.weight).text, row->label);
+                    figure_weight(profile, row->own.weight).text, row->label);
     }
-}
-
-static void write_gc(FILE *file, const struct profile *profile)
-{
-    if (profile->losses[LOSS_EXCLUDED_GC]) {
-        fputs("\nGC: left out by --exclude-gc\n", file);
-        return;
-    }
-    fprintf(file, "\nGC: %.1f%% of the time (%s)", percent(profile->gc.weight, profile->all.weight),
-            figure_duration(profile->gc.weight).text);
-    if (profile->gc_inferred.samples)
-        fprintf(file, ", %sinferred from samples",
-                profile->gc_inferred.samples < profile->gc.samples ? "partly " : "");
-    putc('\n', file);
 }
 
 static void write_tick_row(FILE *file, uint64_t count, uint64_t ticks, const char *prefix,
@@ -67,7 +44,7 @@ static void write_ticks(FILE *file, const struct profile *profile)
     };
     uint64_t ticks = profile_ticks(profile);
     fprintf(file, "\nTicks (%s in all)\n", figure_count(ticks).text);
-    write_tick_row(file, profile->by_state[STATE_RUNNING].samples, ticks, "", "became samples");
+    write_tick_row(file, profile->sampled_ticks, ticks, "", "became samples");
     for (size_t group = 0; group < COUNT_OF(prefixes); group++)
         for (size_t reason = 0; reason < LOSS_COUNT; reason++)
             if (profile->losses[reason] && loss_descriptions[reason].class == group)
@@ -93,8 +70,47 @@ static void write_advice(FILE *file, const struct profile *profile, enum loss_cl
         const struct loss_description *loss = &loss_descriptions[reason];
         uint64_t count = profile->losses[reason];
         if (loss->class == class && (count == most || percent(count, ticks) > NOTABLE_PERCENT))
-            write_wrapped(file, 2, loss->advice);
+            wrap_write(file, 0, 2, loss->advice);
     }
+}
+
+static void write_tick_account(FILE *file, const struct profile *profile)
+{
+    if (!profile_ticks(profile))
+        return;
+    write_ticks(file, profile);
+    write_advice(file, profile, LOSS_IS_FAULT, "were lost");
+    write_advice(file, profile, LOSS_IS_NOT_PYTHON, "fell on time outside Python code");
+    if (!profile->all.samples)
+        write_advice(file, profile, LOSS_IS_FILTER, "were left out as asked");
+}
+
+static void write_findings(FILE *file, const struct analysis *analysis)
+{
+    AUTO(findings) struct findings *findings = findings_new(analysis);
+    /* Other modes see no waits, so their silence is no clean bill of health. */
+    if (findings->items || analysis->profile->start.mode == MODE_WALL)
+        fputs(findings->items ? "\nFindings\n" : "\nFindings: none\n", file);
+    for (size_t i = 0; i < arrlenu(findings->items); i++) {
+        int indent = fprintf(file, "  %zu. ", i + 1);
+        wrap_write(file, indent, indent, findings->items[i].sentence);
+        wrap_write(file, 0, indent, findings->items[i].advice);
+    }
+}
+
+/* The findings come last, where a terminal leaves them in view. */
+static void write_account(FILE *file, const struct profile *profile, size_t thread_rows)
+{
+    if (!profile->all.samples) {
+        write_tick_account(file, profile);
+        return;
+    }
+    AUTO(analysis) struct analysis *analysis = analysis_new(profile);
+    if (profile->start.mode == MODE_WALL)
+        summary_write_waits(file, analysis, thread_rows);
+    summary_write_gc(file, analysis);
+    write_tick_account(file, profile);
+    write_findings(file, analysis);
 }
 
 void summary_write_heading(FILE *file, const struct profile *profile)
@@ -105,30 +121,22 @@ void summary_write_heading(FILE *file, const struct profile *profile)
     if (profile->all.samples)
         return;
     putc('\n', file);
-    write_wrapped(file, 0,
-                  profile_ticks(profile)
-                      ? "No samples: ticks hit the target, but none became a sample."
-                      : "No samples: no tick hit the target, so it used no CPU, or too little for "
-                        "this rate. Profile it while it works, for longer, or at a higher --rate.");
+    wrap_write(file, 0, 0,
+               profile_ticks(profile)
+                   ? "No samples: ticks hit the target, but none became a sample."
+                   : "No samples: no tick hit the target, so it used no CPU, or too little for "
+                     "this rate. Profile it while it works, for longer, or at a higher --rate.");
 }
 
 void summary_write_account(FILE *file, const struct profile *profile)
 {
-    if (profile->all.samples)
-        write_gc(file, profile);
-    if (!profile_ticks(profile))
-        return;
-    write_ticks(file, profile);
-    write_advice(file, profile, LOSS_IS_FAULT, "were lost");
-    write_advice(file, profile, LOSS_IS_NOT_PYTHON, "fell on time outside Python code");
-    if (!profile->all.samples)
-        write_advice(file, profile, LOSS_IS_FILTER, "were left out as asked");
+    write_account(file, profile, FULL_THREAD_ROWS);
 }
 
 void summary_write(FILE *file, const struct profile *profile)
 {
     summary_write_heading(file, profile);
-    if (profile->all.samples)
+    if (profile->all.samples && profile->start.mode != MODE_WALL)
         write_places(file, profile);
-    summary_write_account(file, profile);
+    write_account(file, profile, BRIEF_THREAD_ROWS);
 }

@@ -1,4 +1,5 @@
-/* The short account that ends every run: where the time went, GC, and what became of each tick. */
+/* The short account that ends every run: where the time went, threads, the GIL, GC, what became of
+ * each tick, and the findings. */
 #pragma once
 
 #include <stdio.h>

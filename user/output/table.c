@@ -24,7 +24,7 @@ static const char LEGEND[] =
 static void write_total(FILE *file, struct total total, const struct profile *profile)
 {
     fprintf(file, "%9" PRIu64 " %6.1f%% %9s  ", total.samples,
-            percent(total.weight, profile->all.weight), figure_duration(total.weight).text);
+            percent(total.weight, profile->all.weight), figure_weight(profile, total.weight).text);
 }
 
 static void write_rows(FILE *file, const struct profile *profile, struct output_options options)
@@ -74,11 +74,12 @@ static void finish(struct output *output)
         write_rows(output->file, profile, output->options);
     if (output->options.no_summary)
         return;
-    summary_write_account(output->file, profile);
-    if (profile->all.samples) {
+    if (profile->all.samples)
         fputs(LEGEND, output->file);
+    /* In wall mode idle threads would lead these; the account ranks the time without them. */
+    if (profile->all.samples && profile->start.mode != MODE_WALL)
         write_hot_spots(output->file, profile);
-    }
+    summary_write_account(output->file, profile);
 }
 
 const struct output_format text_format = {

@@ -90,6 +90,39 @@ static void note_sample(struct collector *collector, const struct sample_event *
         total_add(&profile->gc, total);
     if (sample->gc && sample->gc_inferred)
         total_add(&profile->gc_inferred, total);
+    if (sample->gc && sample->state == STATE_RUNNING)
+        total_add(&profile->gc_running, total);
+    profile->sampled_ticks += sample->state == STATE_RUNNING && !sample->scheduled;
+}
+
+static void note_pause(struct collector *collector, uint64_t time_ns, const struct gc_event *gc)
+{
+    bool is_known = gc->generation >= 0 && gc->generation < GENERATION_UNKNOWN;
+    struct pauses *pauses =
+        &collector->profile.pauses[is_known ? gc->generation : GENERATION_UNKNOWN];
+    histogram_add(&pauses->lengths, gc->pause.duration_ns);
+    pauses->inexact += !gc->exact;
+    if (!gc->pause.stack || gc->pause.duration_ns < pauses->longest.duration_ns)
+        return;
+    pauses->longest = gc->pause;
+    pauses->longest.stack = stack_copier_copy(&collector->copier, gc->pause.stack);
+    pauses->longest_time_ns = time_ns;
+}
+
+static void add_blame(struct blame **blames, struct blame_key key, uint64_t duration_ns)
+{
+    int64_t total_ns = hmget(*blames, key) + (int64_t)duration_ns;
+    hmput(*blames, key, total_ns);
+}
+
+static void note_gil_wait(struct collector *collector, const struct gil_wait_event *event)
+{
+    struct profile *profile = &collector->profile;
+    stack_id stack = stack_copier_copy(&collector->copier, event->holder_stack);
+    struct interval wait = event->wait;
+    add_blame(&profile->blame_by_holder, (struct blame_key){event->holder, stack},
+              wait.duration_ns);
+    add_blame(&profile->blame_by_waiter, (struct blame_key){wait.thread, stack}, wait.duration_ns);
 }
 
 static void take(struct sink *sink, const struct event *event)
@@ -115,6 +148,12 @@ static void take(struct sink *sink, const struct event *event)
         break;
     case EVENT_SAMPLE:
         note_sample(collector, &event->sample);
+        break;
+    case EVENT_GC:
+        note_pause(collector, event->time_ns, &event->gc);
+        break;
+    case EVENT_GIL_WAIT:
+        note_gil_wait(collector, &event->gil_wait);
         break;
     case EVENT_LOSS:
         profile->losses[event->loss.reason] += event->loss.count;
@@ -158,6 +197,8 @@ void profile_free(struct profile *profile)
     arrfree(profile->processes);
     arrfree(profile->threads);
     hmfree(profile->tallies);
+    hmfree(profile->blame_by_holder);
+    hmfree(profile->blame_by_waiter);
     tables_free(profile->tables);
 
     struct collector *collector = collector_of(profile);
@@ -178,7 +219,7 @@ uint64_t profile_lost_ticks(const struct profile *profile, enum loss_class class
 
 uint64_t profile_ticks(const struct profile *profile)
 {
-    uint64_t ticks = profile->by_state[STATE_RUNNING].samples;
+    uint64_t ticks = profile->sampled_ticks;
     for (size_t reason = 0; reason < LOSS_COUNT; reason++)
         ticks += profile->losses[reason];
     return ticks;
@@ -188,4 +229,13 @@ uint64_t profile_rate_hz(const struct profile *profile)
 {
     uint64_t period_ns = profile->start.period_ns;
     return period_ns ? (NS_PER_S + period_ns / 2) / period_ns : 0;
+}
+
+const struct pauses *profile_worst_pauses(const struct profile *profile)
+{
+    const struct pauses *worst = profile->pauses;
+    for (size_t i = 1; i < GENERATION_COUNT; i++)
+        if (profile->pauses[i].longest.duration_ns > worst->longest.duration_ns)
+            worst = &profile->pauses[i];
+    return worst;
 }

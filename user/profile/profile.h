@@ -2,6 +2,7 @@
 #pragma once
 
 #include "profile/event.h"
+#include "profile/histogram.h"
 
 /* Stands for a sample's empty stack, so that every tally has a top frame. */
 #define MARKER_NO_FRAMES "<no frames>"
@@ -45,6 +46,30 @@ struct tally {
     struct total total;
 };
 
+/* Waiting for the GIL, by one of the two threads involved and by the holder's stack. */
+struct blame {
+    struct blame_key {
+        thread_id thread;
+        stack_id holder_stack; /* in the profile's tables; 0 where unknown */
+    } key;
+    int64_t value; /* nanoseconds */
+};
+
+enum {
+    GENERATION_UNKNOWN = 3,
+    GENERATION_COUNT,
+};
+
+/* The collections of one generation. */
+struct pauses {
+    struct histogram lengths;
+    uint64_t inexact;
+    /* Of those with a stack, which is in the profile's tables. The interpreter's own collections
+     * at exit have none, and keep no work waiting. */
+    struct interval longest;
+    uint64_t longest_time_ns;
+};
+
 /* Only profile.c writes to this. */
 struct profile {
     struct start_event start;
@@ -59,7 +84,15 @@ struct profile {
     struct total all;
     struct total by_state[STATE_COUNT];
     struct total gc;
+    struct total gc_running;  /* the part of `gc` that is work, not a wait during a collection */
     struct total gc_inferred; /* part of `gc` */
+    struct pauses pauses[GENERATION_COUNT];
+
+    /* stb_ds hash maps. One by both threads would grow with the square of their number. */
+    struct blame *blame_by_holder;
+    struct blame *blame_by_waiter;
+
+    uint64_t sampled_ticks;
     uint64_t losses[LOSS_COUNT];
 };
 
@@ -76,3 +109,6 @@ uint64_t profile_ticks(const struct profile *profile);
 
 /* The rate that was asked for. */
 uint64_t profile_rate_hz(const struct profile *profile);
+
+/* The generation that had the longest pause. */
+const struct pauses *profile_worst_pauses(const struct profile *profile);

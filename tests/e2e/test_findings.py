@@ -1,0 +1,78 @@
+"""The summary and the findings, on a real service under load from another process."""
+
+import http.client
+import re
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import harness
+
+SERVICE = harness.WORKLOADS / "http_service.py"
+# Each client's path, and the seconds that it thinks between requests.
+CLIENTS = [("/price", 0.05), ("/price", 0.07), ("/validate", 0.2), ("/rows", 0.5)]
+
+
+def browse(port, path, think_seconds, done):
+    while not done.wait(think_seconds):
+        connection = http.client.HTTPConnection("127.0.0.1", port, timeout=30)
+        connection.request("GET", path)
+        assert connection.getresponse().read()
+        connection.close()
+
+
+def profile_service(spawn, python, health):
+    """One run of `record`, with the text format on stdout and the summary on stderr."""
+    service = spawn(python, SERVICE, health)
+    port = int(service.stdout.readline())
+    done = threading.Event()
+    with ThreadPoolExecutor(len(CLIENTS)) as pool:
+        clients = [pool.submit(browse, port, *client, done) for client in CLIENTS]
+        try:
+            result = harness.run(
+                "record", "-i", "-p", service.pid, "-d", 4, "-f", "text", "-o", "-"
+            )
+        finally:
+            done.set()
+    for client in clients:
+        client.result()
+    print(result.stderr)
+    return result
+
+
+def findings(text):
+    section = text.partition("\nFindings\n")[2].partition("pybpfprof:")[0]
+    return [" ".join(item.split()) for item in re.split(r"^  \d\. ", section, flags=re.M)[1:]]
+
+
+def place(function, fault):
+    lines = SERVICE.read_text().splitlines()
+    (number,) = (n for n, line in enumerate(lines, 1) if line.endswith(f"# fault: {fault}"))
+    return f"{function} ({SERVICE.name}:{number})"
+
+
+@pytest.mark.parametrize("version", ["3.12", "3.15", "system"])
+def test_one_run_names_three_faults_each_at_its_line(spawn, version):
+    result = profile_service(spawn, harness.interpreter(version), "faulty")
+    found = findings(result.stderr)
+    for claim in (
+        f"asleep in {place('fetch_price', 'blocking call')}",
+        f"of that behind {place('validate', 'regex')}",
+        f"generation 2 collection set off in {place('load_rows', 'large heap')}",
+    ):
+        assert sum(claim in finding for finding in found) == 1, claim
+    # The machine that runs the tests may really be short of CPUs.
+    assert len([finding for finding in found if "denied a CPU" not in finding]) == 3
+    assert findings(result.stdout) == found
+
+
+def test_a_healthy_service_gets_no_findings(spawn, python):
+    assert "\nFindings: none\n" in profile_service(spawn, python, "healthy").stderr
+
+
+def test_threads_that_only_wait_for_work_are_folded_away(spawn, python):
+    summary = profile_service(spawn, python, "faulty").stderr
+    assert "idle: 12 threads, lock_wait in _worker (concurrent/futures/thread.py:" in summary
+    assert "spare" not in summary
+    assert "_worker" not in summary.partition("\nThreads")[0]

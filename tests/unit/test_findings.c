@@ -1,0 +1,256 @@
+#include "stream.h"
+
+#include "output/summary.h"
+#include "profile/findings.h"
+
+#define REQUEST "finish_request@socketserver.py:1|"
+#define POOL "_worker@concurrent/futures/thread.py:90"
+#define LOOP "main:1|run@asyncio/runners.py:1|"
+
+static struct stream *wall_stream(void)
+{
+    struct stream *stream = stream_new(NULL);
+    stream_send(stream, (struct event){EVENT_START, .start = {7, PERIOD_NS, MODE_WALL, "bpf"}});
+    stream_thread(stream, 2, "worker-3");
+    return stream;
+}
+
+/* In samples of 10 ms. */
+static void spend(struct stream *stream, thread_id thread, enum thread_state state,
+                  const char *spec, int ms)
+{
+    struct event event = stream_sample(stream, spec);
+    event.sample.thread = thread;
+    event.sample.state = state;
+    event.sample.gil = state == STATE_RUNNING;
+    for (; ms > 0; ms -= 10)
+        stream_send(stream, event);
+}
+
+/* Thread 1 waits, and thread 2 holds. */
+static void wait_for_gil(struct stream *stream, const char *holder_spec, int ms)
+{
+    spend(stream, 1, STATE_GIL_WAIT, "main:1", ms);
+    struct gil_wait_event wait = {{1, 0, ms * NS_PER_MS}, 2, stream_stack(stream, holder_spec)};
+    stream_send(stream, (struct event){EVENT_GIL_WAIT, .gil_wait = wait});
+}
+
+static void collect(struct stream *stream, int generation, const char *spec, uint64_t duration_ns)
+{
+    struct gc_event gc = {
+        {2, stream_stack(stream, spec), duration_ns}, generation, generation >= 0};
+    stream_send(stream, (struct event){EVENT_GC, .gc = gc});
+}
+
+static const char *summary(struct stream *stream)
+{
+    stream_finish(stream);
+    summary_write(stream->output.file, stream->profile);
+    fflush(stream->output.file);
+    return stream->text;
+}
+
+/* `expected` is each finding as "kind: sentence\n". */
+static void assert_findings(struct stream *stream, const char *expected)
+{
+    stream_finish(stream);
+    AUTO(analysis) struct analysis *analysis = analysis_new(stream->profile);
+    AUTO(findings) struct findings *findings = findings_new(analysis);
+    for (size_t i = 0; i < arrlenu(findings->items); i++)
+        fprintf(stream->output.file, "%s: %s\n", finding_kind_names[findings->items[i].kind],
+                findings->items[i].sentence);
+    fflush(stream->output.file);
+    assert_string_equal(stream->text, expected);
+}
+
+static void test_a_gil_hog_and_a_pause_are_named_in_order_of_stake(void **state)
+{
+    (void)state;
+    AUTO(stream) struct stream *stream = wall_stream();
+    spend(stream, 2, STATE_RUNNING, "render:21|sub@re.py:5", 400);
+    spend(stream, 1, STATE_SLEEP, "main:1", 600);
+    wait_for_gil(stream, "render:21|sub@re.py:5", 300);
+    wait_for_gil(stream, "render:22|<genexpr>:22", 60);
+    wait_for_gil(stream, "load_rows:31|<GC>", 40);
+    collect(stream, 2, "load_rows:31", 180 * NS_PER_MS);
+    stream_epoch(stream);
+    assert_findings(stream,
+                    "gil_holder: thread 101 spent 40% of its time waiting for the GIL, 90% of that "
+                    "behind render (app.py:21) calling sub in worker-3; in all, 1 thread lost "
+                    "360.0 ms to it.\n"
+                    "gc_pause: A pause of 180.0 ms was a generation 2 collection set off in "
+                    "load_rows (app.py:31) by worker-3; collections stopped the program for "
+                    "180.0 ms, 18% of the run.\n");
+}
+
+static void test_a_preempted_holder_or_collector_is_not_blamed(void **state)
+{
+    (void)state;
+    AUTO(stream) struct stream *stream = wall_stream();
+    spend(stream, 2, STATE_RUNNING, "render:21", 20);
+    spend(stream, 2, STATE_RUNNABLE, "render:21", 300);
+    wait_for_gil(stream, "render:21", 320);
+    spend(stream, 2, STATE_RUNNABLE, "render:21|<GC>", 90);
+    collect(stream, 2, "render:21", 100 * NS_PER_MS);
+    assert_findings(stream, "");
+}
+
+static void test_a_collection_at_exit_is_no_finding(void **state)
+{
+    (void)state;
+    AUTO(stream) struct stream *stream = wall_stream();
+    collect(stream, 2, "", 500 * NS_PER_MS);
+    assert_findings(stream, "");
+}
+
+static void test_waits_are_told_from_idling_by_their_stacks(void **state)
+{
+    (void)state;
+    static const struct {
+        const char *spec;
+        enum thread_state state;
+        const char *finding; /* NULL for none */
+    } cases[] = {
+        {POOL, STATE_LOCK_WAIT, NULL},
+        {"main:1|work:12|Queue.get@queue.py:1|wait@threading.py:1", STATE_LOCK_WAIT, NULL},
+        {"main:1|stop:12|join@threading.py:1", STATE_LOCK_WAIT, NULL},
+        {"main:1|poll:12", STATE_SLEEP, NULL},
+        {LOOP "select@selectors.py:1", STATE_IO_WAIT, NULL},
+        {"main:1|" REQUEST "readinto@socket.py:1", STATE_IO_WAIT, NULL},
+        {REQUEST "view:12|query@site-packages/db.py:1|readinto@socket.py:1", STATE_IO_WAIT,
+         "blocked on I/O in view (app.py:12) calling query"},
+        {REQUEST "view:12|Queue.get@queue.py:1", STATE_LOCK_WAIT, "for a lock in view (app.py:12)"},
+        {POOL "|run@concurrent/futures/thread.py:1|job:12", STATE_SLEEP, "asleep in job"},
+        {LOOP "checkout:12", STATE_SLEEP, "The event loop of worker-3 stood still"},
+        {"main:1|run@subprocess.py:1|select@selectors.py:1", STATE_IO_WAIT, "calling run"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        AUTO(stream) struct stream *stream = wall_stream();
+        spend(stream, 2, cases[i].state, cases[i].spec, 1000);
+        stream_finish(stream);
+        AUTO(analysis) struct analysis *analysis = analysis_new(stream->profile);
+        AUTO(findings) struct findings *findings = findings_new(analysis);
+        if (analysis->threads[2].only_idles != !cases[i].finding)
+            fail_msg("misread: %s", cases[i].spec);
+        assert_int_equal(arrlen(findings->items), cases[i].finding != NULL);
+        if (findings->items && cases[i].finding)
+            assert_contains(findings->items[0].sentence, cases[i].finding);
+    }
+}
+
+static void test_a_cpu_quota_is_a_finding(void **state)
+{
+    (void)state;
+    AUTO(stream) struct stream *stream = wall_stream();
+    spend(stream, 1, STATE_RUNNING, "main:1", 250);
+    spend(stream, 1, STATE_RUNNABLE, "main:1", 750);
+    assert_findings(stream,
+                    "cpu_starved: Threads were denied a CPU for 75% of the time that they "
+                    "were ready to run (750.0 ms); the busiest line was main (app.py:1).\n");
+}
+
+static void test_only_the_five_costliest_are_kept(void **state)
+{
+    (void)state;
+    AUTO(stream) struct stream *stream = wall_stream();
+    for (int line = 1; line <= 7; line++) {
+        AUTO(heap) char *spec = xformat(REQUEST "view:%d", line);
+        spend(stream, 2, STATE_IO_WAIT, spec, 200 + line * 10);
+    }
+    const char *text = summary(stream);
+    assert_contains(text, "  5. worker-3 spent 230.0 ms");
+    assert_null(strstr(text, "  6. "));
+}
+
+static void test_the_gc_share_is_of_running_time(void **state)
+{
+    (void)state;
+    AUTO(stream) struct stream *stream = wall_stream();
+    spend(stream, 1, STATE_RUNNING, "main:1", 300);
+    spend(stream, 1, STATE_RUNNING, "main:1|<GC>", 100);
+    spend(stream, 2, STATE_LOCK_WAIT, "main:1|<GC>", 100);
+    spend(stream, 2, STATE_LOCK_WAIT, POOL, 900);
+    const char *text = summary(stream);
+    assert_contains(text, "GC: 25.0% of the CPU time (100.0 ms)");
+    assert_contains(text, "1. Garbage collection took 25% of the CPU time");
+}
+
+static void test_pauses_are_summarised_by_generation(void **state)
+{
+    (void)state;
+    AUTO(stream) struct stream *stream = wall_stream();
+    spend(stream, 1, STATE_RUNNING, "main:1", 10);
+    for (uint64_t i = 1; i <= 1000; i++)
+        collect(stream, 1, "main:1", i * 4 * NS_PER_US);
+    collect(stream, -1, "main:1", 10 * NS_PER_MS);
+    assert_contains(
+        summary(stream),
+        "  1              1,000     2.00 s     2.0 ms     4.0 ms     4.0 ms\n"
+        "  unknown            1    10.0 ms    10.0 ms    10.0 ms    10.0 ms  inexact\n");
+}
+
+static void test_percentiles_are_within_one_percent(void **state)
+{
+    (void)state;
+    AUTO(heap) struct histogram *histogram = xalloc(sizeof(*histogram));
+    for (uint64_t i = 1; i <= 10000; i++)
+        histogram_add(histogram, i * 1000);
+    for (unsigned rank = 1; rank <= 100; rank++)
+        assert_in_range(histogram_percentile(histogram, rank), rank * 99000, rank * 101000);
+}
+
+static void test_a_thousand_threads_give_a_short_table(void **state)
+{
+    (void)state;
+    AUTO(stream) struct stream *stream = wall_stream();
+    for (thread_id id = 1; id <= 1000; id++) {
+        AUTO(heap) char *name = xformat("worker-%u", id);
+        stream_thread(stream, id, name);
+        spend(stream, id, id % 2 ? STATE_RUNNING : STATE_LOCK_WAIT, id % 2 ? "work:1" : POOL, 10);
+    }
+    assert_contains(
+        summary(stream),
+        "    5.00 s     100%        -    -    -    -     -     -      -  500 x worker-*\n"
+        "  idle: 500 threads, lock_wait in _worker");
+}
+
+static void test_a_scheduled_sample_is_no_tick(void **state)
+{
+    (void)state;
+    AUTO(stream) struct stream *stream = wall_stream();
+    struct event event = stream_sample(stream, "main:1");
+    stream_send(stream, event);
+    event.sample.scheduled = true;
+    stream_send(stream, event);
+    assert_int_equal(profile_ticks(stream->profile), 1);
+}
+
+static void test_names_in_findings_cannot_steer_the_terminal(void **state)
+{
+    (void)state;
+    AUTO(stream) struct stream *stream = wall_stream();
+    stream_thread(stream, 2, "\033[2J");
+    spend(stream, 2, STATE_SLEEP, REQUEST "\033[2J:1|\033[2J@a.py:1", 500);
+    const char *text = summary(stream);
+    assert_contains(text, "  1. \\x1b[2J spent");
+    assert_null(strchr(text, '\033'));
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_a_gil_hog_and_a_pause_are_named_in_order_of_stake),
+        cmocka_unit_test(test_a_preempted_holder_or_collector_is_not_blamed),
+        cmocka_unit_test(test_a_collection_at_exit_is_no_finding),
+        cmocka_unit_test(test_waits_are_told_from_idling_by_their_stacks),
+        cmocka_unit_test(test_a_cpu_quota_is_a_finding),
+        cmocka_unit_test(test_only_the_five_costliest_are_kept),
+        cmocka_unit_test(test_the_gc_share_is_of_running_time),
+        cmocka_unit_test(test_pauses_are_summarised_by_generation),
+        cmocka_unit_test(test_percentiles_are_within_one_percent),
+        cmocka_unit_test(test_a_thousand_threads_give_a_short_table),
+        cmocka_unit_test(test_a_scheduled_sample_is_no_tick),
+        cmocka_unit_test(test_names_in_findings_cannot_steer_the_terminal),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,17 @@
+/* How numbers are spelled for people. */
+#pragma once
+
+#include <stdint.h>
+
+/* Returned by value, so that it can be an argument of printf. */
+struct figure {
+    char text[32];
+};
+
+struct figure figure_count(uint64_t count);         /* 12,345 */
+struct figure figure_duration(int64_t duration_ns); /* 1.25 s, 40.0 ms */
+
+/* 0 of nothing. */
+double percent(double part, double whole);
+
+const char *plural(uint64_t count);

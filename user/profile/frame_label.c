@@ -1,0 +1,18 @@
+#include "profile/frame_label.h"
+
+#include <inttypes.h>
+
+#include "base/text.h"
+
+char *label_frame(const struct tables *tables, struct frame frame)
+{
+    const char *name = tables_string(tables, frame.name);
+    const char *file = tables_string(tables, frame.file);
+    if (frame.kind == FRAME_MARKER)
+        return text_printable(name);
+    if (frame.kind != FRAME_PYTHON && !frame.name)
+        return text_format_printable("0x%" PRIx32 " (%s)", frame.offset, file);
+    if (frame.line)
+        return text_format_printable("%s (%s:%" PRId32 ")", name, file, frame.line);
+    return text_format_printable("%s (%s)", name, file);
+}

@@ -1,0 +1,7 @@
+#pragma once
+
+#include "profile/tables.h"
+
+/* As py-spy: `name (file:line)`, or `name (file)` without a line. A marker is its bare name. The
+ * label is printable (base/text.h), and the caller frees it. */
+char *label_frame(const struct tables *tables, struct frame frame);
