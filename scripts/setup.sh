@@ -146,6 +146,9 @@ setup_test() {
     apt_packages "lib$(basename "$(realpath /usr/bin/python3)")-testsuite" \
         'chromium|chromium-browser' 'chromium-driver|chromium-chromedriver'
     interpreter_envs
+    # The walker is single-stepped on these too.
+    conda_env 3.10 python=3.10
+    conda_env 3.15 python=3.15
 }
 
 setup_bench() {
