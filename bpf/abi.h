@@ -15,6 +15,7 @@ struct settings {
     uint32_t pid_namespace; /* its inode; 0 for the kernel's first */
     uint32_t ring_bytes;
     uint32_t gil_only;
+    uint32_t exception_only;
     uint32_t wall;
 };
 

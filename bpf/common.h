@@ -178,6 +178,9 @@ int take_stack(struct scratch *scratch, const struct runtime *runtime, struct th
  * STACK_TAKEN or an enum loss_reason. */
 int identify_code(struct scratch *scratch, const struct runtime *runtime, struct code_slot *slot);
 
+/* Whether an exception is propagating or being handled in a thread state. */
+int has_exception(const struct runtime *runtime, uint64_t state);
+
 enum {
     STACK_TAKEN = -1,
 };

@@ -68,6 +68,8 @@ static inline int take_python(struct scratch *scratch, const struct target *targ
         at->flags |= SAMPLE_GIL;
     else if (settings.gil_only)
         return LOSS_WITHOUT_GIL;
+    if (settings.exception_only && !has_exception(runtime, scratch->thread.address))
+        return LOSS_WITHOUT_EXCEPTION;
 
     int outcome = take_stack(scratch, runtime, memo, find_gc_frame(scratch, target, runtime, at));
     if (outcome == STACK_TAKEN) {

@@ -63,6 +63,13 @@ struct layout {
     uint32_t thread_status;
     uint32_t thread_active_mask;
     uint32_t thread_attachment; /* `state`, where a collection stops the world */
+    uint32_t thread_raised;     /* not NULL while an exception propagates */
+    uint32_t thread_handled;    /* the exception being handled */
+    uint32_t thread_exc_info;   /* or a chain of items that may hold it */
+
+    /* _PyErr_StackItem */
+    uint32_t exc_item_value;
+    uint32_t exc_item_previous;
 
     /* _PyCFrame */
     uint32_t cframe_current;
@@ -88,7 +95,8 @@ struct layout {
     uint32_t code_first_line;
     uint32_t code_version;
     uint32_t code_first_traceable;
-    uint32_t code_bytecode; /* where it is part of the object */
+    uint32_t code_bytecode;        /* where it is part of the object */
+    uint32_t code_bytecode_object; /* where it is not */
     uint32_t code_tlbc;
     uint32_t code_flags;
     uint32_t code_arg_count;

@@ -4,6 +4,7 @@ const char *const mode_names[MODE_COUNT] = {
     [MODE_CPU] = "cpu",
     [MODE_GIL] = "gil",
     [MODE_WALL] = "wall",
+    [MODE_EXCEPTION] = "exception",
 };
 
 const char *const state_names[STATE_COUNT] = {

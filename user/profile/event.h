@@ -23,6 +23,7 @@ enum mode {
     MODE_CPU,
     MODE_GIL,
     MODE_WALL,
+    MODE_EXCEPTION,
     MODE_COUNT,
 };
 

@@ -31,5 +31,7 @@ const struct loss_description loss_descriptions[LOSS_COUNT] = {
                                 LOSS_IS_FAULT},
     [LOSS_WITHOUT_GIL] = {"without_gil", "without the GIL", "Use --mode cpu to see them.",
                           LOSS_IS_FILTER},
+    [LOSS_WITHOUT_EXCEPTION] = {"without_exception", "without an exception",
+                                "Use --mode cpu to see them.", LOSS_IS_FILTER},
     [LOSS_EXCLUDED_GC] = {"excluded_gc", "in GC", "Drop --exclude-gc to see them.", LOSS_IS_FILTER},
 };

@@ -13,6 +13,7 @@ enum loss_reason {
     LOSS_NO_THREAD_STORAGE,
     LOSS_WITHOUT_GIL,
     LOSS_EXCLUDED_GC,
+    LOSS_WITHOUT_EXCEPTION,
     LOSS_COUNT,
 };
 

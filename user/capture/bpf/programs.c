@@ -64,6 +64,7 @@ static struct error *configure(struct sampler *skeleton, const struct capture_op
         .pid_namespace = pid_namespace.st_ino == FIRST_PID_NAMESPACE ? 0 : pid_namespace.st_ino,
         .ring_bytes = ring_bytes(options, cpus),
         .gil_only = options->mode == MODE_GIL,
+        .exception_only = options->mode == MODE_EXCEPTION,
         .wall = options->mode == MODE_WALL,
     };
     struct bpf_program *scheduler[] = {skeleton->progs.on_switch, skeleton->progs.on_waking};
