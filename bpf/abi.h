@@ -7,6 +7,7 @@
 
 #include "cpython/code.h"
 #include "cpython/gc.h"
+#include "cpython/instruction.h"
 #include "cpython/walk.h"
 #include "profile/loss.h"
 
@@ -16,6 +17,7 @@ struct settings {
     uint32_t ring_bytes;
     uint32_t gil_only;
     uint32_t exception_only;
+    uint32_t opcodes;
     uint32_t wall;
 };
 
@@ -52,6 +54,7 @@ enum record_type {
     RECORD_STACK,
     RECORD_THREAD,
     RECORD_SAMPLE,
+    RECORD_INSTRUCTION,
     RECORD_EXEC,
     RECORD_NEW_MAPPINGS, /* a target that runs no Python that we know of has loaded more code */
     RECORD_THREAD_EXIT,
@@ -142,6 +145,12 @@ struct sample_record {
     struct record head;
     struct position at;
     uint64_t duration_ns;
+};
+
+/* Comes before the sample that has the same thread and time. */
+struct instruction_record {
+    struct record head;
+    struct instruction_window window;
 };
 
 /* Sent when it ends, with the time of its start. */

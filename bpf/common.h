@@ -24,6 +24,7 @@ static inline bool memory_read(struct memory *memory, uint64_t from, void *to, s
 }
 
 #include "bpf/abi.h"
+#include "cpython/exception.h"
 #include "cpython/gil.h"
 
 /* Kept with each thread of a target, and freed with it. */
@@ -81,6 +82,11 @@ struct scratch {
     /* Set by take_stack(), with stack.id */
     bool in_gc;
     bool truncated;
+    struct {
+        struct py_frame frame;
+        uint32_t offset_bytes;
+        struct instruction_record record;
+    } top; /* with settings.opcodes */
 
     struct {
         remote_addr interp;
@@ -180,6 +186,9 @@ int identify_code(struct scratch *scratch, const struct runtime *runtime, struct
 
 /* Whether an exception is propagating or being handled in a thread state. */
 int has_exception(const struct runtime *runtime, uint64_t state);
+
+/* Sends the bytecode at the top of the stack just taken, if it can be read. */
+int send_instruction(struct scratch *scratch, const struct runtime *runtime);
 
 enum {
     STACK_TAKEN = -1,

@@ -1,6 +1,5 @@
 /* Exception mode: which ticks to keep. */
 
-#include "cpython/exception.h"
 #include "bpf/common.h"
 
 struct exception_loop {

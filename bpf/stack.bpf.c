@@ -75,6 +75,10 @@ static long stack_step(uint32_t index, struct stacking *stacking)
         scratch->truncated = true;
         return stop(scratch, STACK_TAKEN);
     }
+    if (settings.opcodes && scratch->stacking.depth == scratch->in_gc) {
+        scratch->top.frame = *frame;
+        scratch->top.offset_bytes = offset_bytes;
+    }
     push_frame(scratch, slot->id, offset_bytes);
     return 0;
 }

@@ -75,6 +75,8 @@ static inline int take_python(struct scratch *scratch, const struct target *targ
     if (outcome == STACK_TAKEN) {
         at->stack = scratch->stack.id;
         at->flags |= stack_flags(scratch);
+        if (settings.opcodes)
+            send_instruction(scratch, runtime);
     }
     return outcome;
 }

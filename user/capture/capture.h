@@ -13,6 +13,7 @@ enum {
 struct capture_options {
     enum mode mode;
     uint64_t period_ns;
+    bool opcodes;
     bool allow_unsafe_kernel; /* attach even where reads from a perf interrupt can deadlock */
 };
 

@@ -112,6 +112,7 @@ static void wait_until(struct timeline *timeline, struct lane *lane, uint64_t ti
     wait.thread = lane->id;
     wait.state = state;
     wait.in = IN_KERNEL;
+    wait.opcode = NULL;
     wait.scheduled = true;
     wait.weight = (int64_t)advance(lane, time_ns);
     if (lane->id && wait.weight)
@@ -307,6 +308,7 @@ static void end_lane(struct timeline *timeline, struct lane *lane, uint64_t time
     struct sample_event rest = lane->latest;
     rest.thread = lane->id;
     rest.state = STATE_RUNNING;
+    rest.opcode = NULL;
     rest.scheduled = true;
     rest.weight = (int64_t)lane->unclaimed_ns;
     uint64_t seen_ns = MAX(lane->latest_ns, timeline->floor_ns);

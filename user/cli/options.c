@@ -135,6 +135,8 @@ const struct cli_option cli_options[] = {
      .help = "the same as --mode gil"},
     {.name = "idle", .letter = 'i', .implied = "wall", .commands = SAMPLERS, .apply = set_mode,
      .help = "the same as --mode wall"},
+    {.name = "opcodes", .commands = SAMPLERS, .flag = FLAG(capture.opcodes),
+     .help = "note the bytecode instruction of each top frame, for the text and jsonl formats"},
     {.name = "backend", .value = "NAME", .initial = "auto", .commands = SAMPLERS,
      .apply = check_backend,
      .help = "auto or bpf"},

@@ -3,6 +3,7 @@
 
 #include "base/containers.h"
 #include "output/label.h"
+#include "output/opcode_table.h"
 #include "output/ranking.h"
 #include "output/summary.h"
 
@@ -72,6 +73,7 @@ static void finish(struct output *output)
     summary_write_heading(output->file, profile);
     if (profile->all.samples)
         write_rows(output->file, profile, output->options);
+    opcode_table_write(output->file, profile, output->options.limit);
     if (output->options.no_summary)
         return;
     if (profile->all.samples)

@@ -103,6 +103,7 @@ struct sample_event {
     bool stack_inferred; /* only its top frame was checked; the rest is from the last such wait */
     bool gc_inferred;    /* `gc` was concluded from samples, not seen */
     bool truncated;      /* the root is missing; the stack then starts with MARKER_TRUNCATED */
+    const char *opcode;  /* of the top Python frame; empty, or even NULL, where unknown */
 };
 
 /* Part of a thread's life, from the event's time_ns on. */

@@ -73,6 +73,7 @@ static void note_sample(struct collector *collector, const struct sample_event *
     struct tally_key key = {
         .thread = sample->thread,
         .stack = stack_copier_copy(&collector->copier, sample->stack),
+        .opcode = sample->opcode ? tables_add_string(profile->tables, sample->opcode) : 0,
         .state = sample->state,
         .in = sample->in,
         .gil = sample->gil,

@@ -23,9 +23,10 @@ struct profile_thread {
 /* What tells two tallies apart. Hashed by its bytes, so it has no padding. */
 struct tally_key {
     thread_id thread;
-    stack_id stack; /* in the profile's tables; never 0 */
-    uint8_t state;  /* enum thread_state */
-    uint8_t in;     /* enum place */
+    stack_id stack;   /* in the profile's tables; never 0 */
+    string_id opcode; /* 0 where there is none */
+    uint8_t state;    /* enum thread_state */
+    uint8_t in;       /* enum place */
     bool gil;
     bool gc;
 };

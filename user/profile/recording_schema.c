@@ -49,7 +49,8 @@ const struct event_schema event_schemas[EVENT_END + 1] = {
         EVENT(sample.scheduled, FIELD_BOOL),
         EVENT(sample.stack_inferred, FIELD_BOOL),
         EVENT(sample.gc_inferred, FIELD_BOOL),
-        EVENT(sample.truncated, FIELD_BOOL))},
+        EVENT(sample.truncated, FIELD_BOOL),
+        EVENT(sample.opcode, FIELD_TEXT))},
     [EVENT_GC] = {23, FIELDS(
         EVENT(gc.pause.stack, FIELD_STACK),
         EVENT(gc.pause.thread, FIELD_ID, .domain = IDS_THREAD),

@@ -65,6 +65,7 @@ static struct error *configure(struct sampler *skeleton, const struct capture_op
         .ring_bytes = ring_bytes(options, cpus),
         .gil_only = options->mode == MODE_GIL,
         .exception_only = options->mode == MODE_EXCEPTION,
+        .opcodes = options->opcodes,
         .wall = options->mode == MODE_WALL,
     };
     struct bpf_program *scheduler[] = {skeleton->progs.on_switch, skeleton->progs.on_waking};

@@ -23,6 +23,8 @@ struct subject_thread {
     thread_id id;
     uint64_t ident;
     struct inferred_pause pause;
+    const char *opcode; /* of its sample at `opcode_ns` */
+    uint64_t opcode_ns;
     bool seen; /* since names were last read */
 };
 

@@ -2,6 +2,7 @@
 
 #include "base/containers.h"
 #include "capture/states.h"
+#include "cpython/opcodes.h"
 
 static void define_code(struct translator *translator, struct subject *subject,
                         const struct code_record *record)
@@ -52,6 +53,15 @@ static void count_losses(const struct subject *subject, enum loss_reason reason,
     __atomic_add_fetch(&subject->programs->controls->losses[reason], count, __ATOMIC_RELAXED);
 }
 
+static void take_instruction(struct subject *subject, const struct instruction_record *record)
+{
+    struct subject_thread *thread = subject_thread(subject, record->head.tid);
+    if (!thread)
+        return;
+    thread->opcode = opcode_name(&subject->image.python.version, &record->window);
+    thread->opcode_ns = record->head.time_ns;
+}
+
 static void take_tick(struct translator *translator, struct subject *subject,
                       const struct sample_record *record)
 {
@@ -64,6 +74,7 @@ static void take_tick(struct translator *translator, struct subject *subject,
     if (thread) {
         thread->seen = true;
         event.sample.thread = thread->id;
+        event.sample.opcode = thread->opcode_ns == event.time_ns ? thread->opcode : NULL;
         if (record->at.flags & SAMPLE_GC_UNSURE)
             gc_inference_judge(&image->gc_inference, tables, record->at.collection,
                                record->at.stack, &event.sample);
@@ -167,6 +178,9 @@ int translate_record(void *context, void *data, size_t size_bytes)
         break;
     case RECORD_SAMPLE:
         take_tick(translator, subject, data);
+        break;
+    case RECORD_INSTRUCTION:
+        take_instruction(subject, data);
         break;
     case RECORD_GC:
         take_collection(translator, subject, data);

@@ -1,0 +1,15 @@
+/* --opcodes: tells the loader at which instruction the next sample's top frame stands. */
+
+#include "bpf/common.h"
+
+__noinline int send_instruction(struct scratch *scratch, const struct runtime *runtime)
+{
+    if (!scratch || !runtime)
+        return 0;
+    struct instruction_record *record = &scratch->top.record;
+    record->head = scratch->now;
+    record->head.type = RECORD_INSTRUCTION;
+    return instruction_read(CURRENT_MEMORY, &runtime->layout, &scratch->top.frame,
+                            scratch->top.offset_bytes, &record->window) &&
+           send(record, sizeof(*record), false);
+}
