@@ -50,12 +50,13 @@ void summary_write_gc(FILE *file, const struct analysis *analysis)
             write_generation(file, names[i], &profile->pauses[i]);
 
     struct interval pause = profile_worst_pauses(profile)->longest;
-    if (pause.duration_ns < longest_ns) {
-        fputs("  The longest had no Python stack, as at the interpreter's exit.\n", file);
+    if (!pause.stack)
         return;
-    }
     AUTO(heap) char *place = analysis_place(analysis, pause.stack);
     AUTO(heap) char *thread = analysis_thread(analysis, pause.thread);
-    AUTO(heap) char *text = xformat("The longest was set off in %s by %s.", place, thread);
+    AUTO(heap)
+    char *text = xformat("The longest%s (%s) was set off in %s by %s.",
+                         pause.duration_ns < longest_ns ? " with a Python stack" : "",
+                         figure_duration((int64_t)pause.duration_ns).text, place, thread);
     wrap_write(file, 0, 2, text);
 }

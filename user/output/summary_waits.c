@@ -178,6 +178,11 @@ static void write_holders(FILE *file, const struct analysis *analysis)
             break;
         AUTO(heap) char *place = analysis_place(analysis, entry->stack);
         AUTO(heap) char *threads = analysis_threads(analysis, entry);
+        if (!entry->stack && !entry->thread) {
+            fprintf(file, "  %5.1f%% %10s  not seen\n", share,
+                    figure_duration(entry->time_ns).text);
+            continue;
+        }
         fprintf(file, "  %5.1f%% %10s  %s%s in %s\n", share, figure_duration(entry->time_ns).text,
                 entry->tag ? "GC from " : "", place, threads);
     }

@@ -76,12 +76,12 @@ static void finish(struct output *output)
     opcode_table_write(output->file, profile, output->options.limit);
     if (output->options.no_summary)
         return;
+    summary_write_account(output->file, profile);
     if (profile->all.samples)
         fputs(LEGEND, output->file);
     /* In wall mode idle threads would lead these; the account ranks the time without them. */
     if (profile->all.samples && profile->start.mode != MODE_WALL)
         write_hot_spots(output->file, profile);
-    summary_write_account(output->file, profile);
 }
 
 const struct output_format text_format = {
