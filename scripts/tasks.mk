@@ -13,10 +13,10 @@ PYTEST := $(SUDO) env -u SUDO_UID -u SUDO_GID -u SUDO_USER XDG_CACHE_HOME=$(CACH
 
 find_files = $(shell find $(wildcard $(1)) -name node_modules -prune -o -name '$(2)' -print)
 C_FILES = $(call find_files,bpf scripts tests user vmlinux,*.[ch])
-TYPED_PYTHON = $(call find_files,scripts,*.py)
+TYPED_PYTHON = $(call find_files,scripts tests/bench,*.py)
 WEB_SCRIPTS = $(call find_files,user/output,*.js)
 SHELL_SCRIPTS = .ci/run $(call find_files,scripts tests,*.sh)
-TIDY_SOURCES := $(wildcard user/main.c tests/unit/*.c tests/tools/*.c) $(SOURCES) $(BPF_SOURCES)
+TIDY_SOURCES := $(wildcard user/main.c tests/bench/*.c tests/unit/*.c tests/tools/*.c) $(SOURCES) $(BPF_SOURCES)
 
 .PHONY: arm64 setup demo test test-e2e test-kernels bench format lint
 .PHONY: lint-all lint-c lint-includes lint-python lint-shell lint-web
