@@ -90,6 +90,20 @@ interpreter_envs() {
     done < <(grep '^[^#]' tests/interpreters.txt)
 }
 
+# Ways of shipping CPython, and the versions that only some tests run on.
+other_builds() {
+    apt_packages python3-dbg python3-dev uwsgi-core uwsgi-plugin-python3
+    conda_env frozen python=3.12 pyinstaller
+    local name
+    for name in 2.7 3.{5..15} 3.13t 3.14t; do
+        grep -q "^$name " tests/interpreters.txt && continue
+        case $name in
+        *t) conda_env "$name" "python-freethreading=${name%t}" ;;
+        *) conda_env "$name" "python=$name" ;;
+        esac
+    done
+}
+
 # Unpacks, without installing it, the distribution's kernel for virtual machines: 6.1 on Debian 12.
 guest_kernel() {
     local kernels release meta package
@@ -146,9 +160,7 @@ setup_test() {
     apt_packages "lib$(basename "$(realpath /usr/bin/python3)")-testsuite" \
         'chromium|chromium-browser' 'chromium-driver|chromium-chromedriver'
     interpreter_envs
-    # The walker is single-stepped on these too.
-    conda_env 3.10 python=3.10
-    conda_env 3.15 python=3.15
+    other_builds
 }
 
 setup_bench() {
