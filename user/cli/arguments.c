@@ -190,4 +190,6 @@ void arguments_release(struct arguments *arguments)
     arrfree(arguments->operands);
     arrfree(arguments->output.paths);
     arrfree(arguments->output.formats);
+    arrfree(arguments->selection.threads);
+    arrfree(arguments->selection.processes);
 }

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "capture/capture.h"
+#include "cli/moment.h"
 #include "output/output.h"
 #include "profile/shape.h"
 
@@ -18,6 +19,16 @@ struct output_request {
     struct output_options options;
 };
 
+/* Which part of a recording to keep. All zero keeps the whole. */
+struct selection_request {
+    struct moment from;
+    struct moment to;
+    const char **threads;   /* stb_ds array */
+    const char **processes; /* stb_ds array */
+    unsigned states;        /* a bit for each thread_state */
+    const char *focus;
+};
+
 struct arguments {
     bool help;
     bool version;
@@ -29,6 +40,7 @@ struct arguments {
     bool exit_status;
     bool hide_progress;
     struct output_request output;
+    struct selection_request selection;
 };
 
 /* argv[0] is the command's name. Call arguments_release() whether or not this fails. */

@@ -20,6 +20,8 @@ struct error *format_by_name(const char *name, const struct output_format **out)
 {
     if (strcasecmp(name, "collapsed") == 0)
         name = "raw";
+    if (strcasecmp(name, "binary") == 0)
+        name = "recording";
     for (const struct output_format *const *format = output_formats; *format; format++) {
         *out = *format;
         if (strcasecmp(name, (*format)->name) == 0 ||

@@ -1,5 +1,6 @@
 #include "cli/options.h"
 
+#include <string.h>
 #include <strings.h>
 
 #include "base/containers.h"
@@ -7,6 +8,7 @@
 #include "cli/destinations.h"
 #include "cli/values.h"
 #include "cli/words.h"
+#include "os/pattern.h"
 
 static struct error *set_pid(struct arguments *arguments, const char *value)
 {
@@ -103,6 +105,66 @@ static struct error *set_limit(struct arguments *arguments, const char *value)
     return value_count(value, &arguments->output.options.limit);
 }
 
+static struct error *set_compression(struct arguments *arguments, const char *value)
+{
+    static const char *const names[] = {"auto", "none"};
+    size_t choice = 0;
+    TRY(words_choose(value, names, COUNT_OF(names), &choice));
+    arguments->output.options.uncompressed = choice == 1;
+    return NULL;
+}
+
+static struct error *set_from(struct arguments *arguments, const char *value)
+{
+    return moment_parse(value, &arguments->selection.from);
+}
+
+static struct error *set_to(struct arguments *arguments, const char *value)
+{
+    return moment_parse(value, &arguments->selection.to);
+}
+
+static struct error *add_wanted(const char ***list, const char *value)
+{
+    if (!value[0])
+        return error_new(ERROR_USAGE, "give an id, or a part of a name");
+    arrput(*list, value);
+    return NULL;
+}
+
+static struct error *add_thread(struct arguments *arguments, const char *value)
+{
+    return add_wanted(&arguments->selection.threads, value);
+}
+
+static struct error *add_process(struct arguments *arguments, const char *value)
+{
+    return add_wanted(&arguments->selection.processes, value);
+}
+
+static struct error *add_states(struct arguments *arguments, const char *value)
+{
+    do {
+        size_t length = strcspn(value += strspn(value, " "), ", "), state = 0;
+        AUTO(heap) char *word = xformat("%.*s", (int)length, value);
+        for (char *dash = word; (dash = strchr(dash, '-'));)
+            *dash = '_';
+        TRY(words_choose(word, state_names, STATE_COUNT, &state));
+        arguments->selection.states |= 1U << state;
+        value += length + strspn(value + length, ", ");
+    } while (*value);
+    return NULL;
+}
+
+static struct error *set_focus(struct arguments *arguments, const char *value)
+{
+    if (arguments->selection.focus)
+        return error_new(ERROR_USAGE, "give one expression. Write 'a|b' for either of two");
+    arguments->selection.focus = value;
+    AUTO(pattern) struct pattern *pattern = NULL;
+    return pattern_new(value, &pattern);
+}
+
 #define FLAG(member)                                                                               \
     {                                                                                              \
         true, offsetof(struct arguments, member)                                                   \
@@ -110,7 +172,8 @@ static struct error *set_limit(struct arguments *arguments, const char *value)
 
 /* The commands that sample a live target, and those that write outputs. */
 #define SAMPLERS COMMAND_RECORD
-#define WRITERS COMMAND_RECORD
+#define WRITERS (COMMAND_RECORD | COMMAND_REPORT)
+#define READERS COMMAND_REPORT
 
 /* clang-format off */
 const struct cli_option cli_options[] = {
@@ -146,7 +209,8 @@ const struct cli_option cli_options[] = {
 
     {.heading = "Output",
      .name = "output", .letter = 'o', .value = "PATH", .commands = WRITERS, .apply = add_output,
-     .help = "where to write; may be repeated; - is stdout (default: NAME-TIMESTAMP.svg)"},
+     .help = "where to write; may be repeated; - is stdout (default: NAME-TIMESTAMP.svg; "
+             "for report, the text table on stdout)"},
     {.name = "format", .letter = 'f', .value = "NAME", .commands = WRITERS, .apply = add_format,
      .help = "one of the formats below (default: by the extension of PATH, else flamegraph)"},
     {.name = "flamegraph", .implied = "flamegraph", .commands = WRITERS, .apply = add_format,
@@ -155,6 +219,27 @@ const struct cli_option cli_options[] = {
      .help = "the same as --format raw"},
     {.name = "jsonl", .implied = "jsonl", .commands = WRITERS, .apply = add_format,
      .help = "the same as --format jsonl"},
+    {.name = "binary", .implied = "recording", .commands = WRITERS, .apply = add_format,
+     .help = "the same as --format recording"},
+    {.name = "compression", .value = "KIND", .initial = "auto", .commands = WRITERS,
+     .apply = set_compression,
+     .help = "of a recording: auto or none"},
+
+    {.heading = "Filters",
+     .name = "from", .value = "TIME", .commands = READERS, .apply = set_from,
+     .help = "leave out what is earlier: 5s or 1m30s after the start, -10s before the end, 14:02, "
+             "2026-03-01T14:02:30Z"},
+    {.name = "to", .value = "TIME", .commands = READERS, .apply = set_to,
+     .help = "leave out what is later"},
+    {.name = "process", .value = "WHICH", .commands = READERS, .apply = add_process,
+     .help = "a pid, or a part of a command line; may be repeated"},
+    {.name = "thread", .value = "WHICH", .commands = READERS, .apply = add_thread,
+     .help = "a tid, a name, or a part of one; may be repeated"},
+    {.name = "state", .value = "LIST", .commands = READERS, .apply = add_states,
+     .help = "any of running, runnable, gil_wait, lock_wait, io_wait, sleep and waiting, with "
+             "commas between"},
+    {.name = "focus", .value = "REGEX", .commands = READERS, .apply = set_focus,
+     .help = "only the stacks with a frame whose name, file or line matches"},
 
     {.heading = "Frames",
      .name = "function", .letter = 'F', .commands = WRITERS, .apply = use_definition_lines,

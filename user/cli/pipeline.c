@@ -1,45 +1,68 @@
 #include "cli/pipeline.h"
 
 #include <ctype.h>
+#include <string.h>
 #include <time.h>
 
 #include "base/containers.h"
 #include "base/log.h"
 #include "cli/destinations.h"
 #include "os/outfile.h"
+#include "os/terminal.h"
 #include "output/summary.h"
 #include "profile/profile.h"
 
 struct branch {
     const struct output_format *format;
     struct outfile *file;
+    bool is_stdout;
     struct output output;
     struct error *error;
 };
 
 struct pipeline {
-    struct sink fan_out; /* takes the shaped events */
+    struct sink inlet;
+    struct sink shaped;
     struct shape *shape;
     struct profile *profile;
     struct branch *branches; /* stb_ds array */
+    bool records_in_place;
     bool has_samples;
     bool awaits_finish; /* the stream has ended, and the formats still hold their state */
 };
 
-static void fan_out(struct sink *self, const struct event *event)
+static void fan_out(struct pipeline *pipeline, const struct event *event, bool to_recordings)
+{
+    for (ptrdiff_t i = 0; i < arrlen(pipeline->branches); i++) {
+        struct branch *branch = &pipeline->branches[i];
+        if (branch->format->is_recording != to_recordings)
+            continue;
+        if (branch->format->take)
+            branch->format->take(&branch->output, event);
+        if (event->type != EVENT_WATERMARK)
+            continue;
+        /* Whoever reads a pipe is then at most a second behind. */
+        fflush(branch->output.file);
+        if (to_recordings && pipeline->records_in_place && pipeline->has_samples)
+            outfile_publish(branch->file);
+    }
+}
+
+static void take_shaped(struct sink *self, const struct event *event)
+{
+    struct pipeline *pipeline =
+        (struct pipeline *)((char *)self - offsetof(struct pipeline, shaped));
+    sink_send(profile_sink(pipeline->profile), event);
+    fan_out(pipeline, event, false);
+}
+
+static void take(struct sink *self, const struct event *event)
 {
     struct pipeline *pipeline = (struct pipeline *)self;
     pipeline->has_samples |= event->type == EVENT_SAMPLE;
     pipeline->awaits_finish = event->type == EVENT_END;
-    sink_send(profile_sink(pipeline->profile), event);
-    for (ptrdiff_t i = 0; i < arrlen(pipeline->branches); i++) {
-        struct branch *branch = &pipeline->branches[i];
-        if (branch->format->take)
-            branch->format->take(&branch->output, event);
-        /* Whoever reads a pipe is then at most a second behind. */
-        if (event->type == EVENT_WATERMARK)
-            fflush(branch->output.file);
-    }
+    fan_out(pipeline, event, true);
+    sink_send(shape_sink(pipeline->shape), event);
 }
 
 /* SUBJECT-TIMESTAMP, in characters that need no quoting and that every file system takes. */
@@ -58,6 +81,10 @@ static char *default_stem(const char *subject)
 static struct error *add_branch(struct pipeline *pipeline, struct destination destination,
                                 const char *stem, struct output_options options)
 {
+    bool is_stdout = destination.path && strcmp(destination.path, "-") == 0;
+    if (is_stdout && destination.format->is_recording && terminal_is_attached(stdout))
+        return error_new(ERROR_USAGE, "a recording is binary, and stdout is a terminal. Redirect "
+                                      "it, or give -o a path");
     AUTO(outfile) struct outfile *file = NULL;
     TRY(destination.path ? outfile_open(destination.path, &file)
                          : outfile_open_new(stem, destination.format->extension, &file));
@@ -68,6 +95,7 @@ static struct error *add_branch(struct pipeline *pipeline, struct destination de
 
     struct branch branch = {
         .format = destination.format,
+        .is_stdout = is_stdout,
         .output = {.file = outfile_stream(file), .options = options, .profile = pipeline->profile},
     };
     branch.file = TAKE(file);
@@ -82,8 +110,9 @@ struct error *pipeline_open(const struct output_request *request, const char *su
     TRY(destinations_plan(request, &destinations));
 
     AUTO(pipeline) struct pipeline *pipeline = xalloc(sizeof(*pipeline));
-    pipeline->fan_out.take = fan_out;
-    pipeline->shape = shape_new(request->shape, &pipeline->fan_out);
+    pipeline->inlet.take = take;
+    pipeline->shaped.take = take_shaped;
+    pipeline->shape = shape_new(request->shape, &pipeline->shaped);
     pipeline->profile = profile_new();
     AUTO(heap) char *stem = default_stem(subject);
     for (ptrdiff_t i = 0; i < arrlen(destinations); i++)
@@ -92,9 +121,22 @@ struct error *pipeline_open(const struct output_request *request, const char *su
     return NULL;
 }
 
+void pipeline_record_in_place(struct pipeline *pipeline)
+{
+    pipeline->records_in_place = true;
+}
+
+bool pipeline_replaces(const struct pipeline *pipeline, const char *path)
+{
+    for (ptrdiff_t i = 0; i < arrlen(pipeline->branches); i++)
+        if (outfile_replaces(pipeline->branches[i].file, path))
+            return true;
+    return false;
+}
+
 struct sink *pipeline_sink(struct pipeline *pipeline)
 {
-    return shape_sink(pipeline->shape);
+    return &pipeline->inlet;
 }
 
 bool pipeline_has_samples(const struct pipeline *pipeline)
@@ -123,19 +165,29 @@ void pipeline_finish(struct pipeline *pipeline)
     pipeline->awaits_finish = false;
 }
 
-bool pipeline_report(const struct pipeline *pipeline)
+static bool report_branches(const struct pipeline *pipeline, bool mentions_stdout)
 {
-    summary_write(stderr, pipeline->profile);
     bool all_written = true;
     for (ptrdiff_t i = 0; i < arrlen(pipeline->branches); i++) {
         const struct branch *branch = &pipeline->branches[i];
         if (branch->error)
             log_message("%s", branch->error->message);
-        else
+        else if (mentions_stdout || !branch->is_stdout)
             log_message("wrote %s to %s", branch->format->name, outfile_name(branch->file));
         all_written &= !branch->error;
     }
     return all_written;
+}
+
+bool pipeline_report(const struct pipeline *pipeline)
+{
+    summary_write(stderr, pipeline->profile);
+    return report_branches(pipeline, true);
+}
+
+bool pipeline_report_outputs(const struct pipeline *pipeline)
+{
+    return report_branches(pipeline, false);
 }
 
 void pipeline_free(struct pipeline *pipeline)

@@ -10,6 +10,13 @@ struct pipeline;
 struct error *pipeline_open(const struct output_request *request, const char *subject,
                             struct pipeline **out);
 
+/* Has each recording take its path with its first samples, so that it outlasts a kill or a full
+ * disk. That is worth the earlier file only where the events cannot be had again. */
+void pipeline_record_in_place(struct pipeline *pipeline);
+
+/* Whether an output would replace the file at `path`. */
+bool pipeline_replaces(const struct pipeline *pipeline, const char *path);
+
 struct sink *pipeline_sink(struct pipeline *pipeline);
 
 bool pipeline_has_samples(const struct pipeline *pipeline);
@@ -24,6 +31,9 @@ void pipeline_finish(struct pipeline *pipeline);
  * whether all were written. */
 bool pipeline_report(const struct pipeline *pipeline);
 
-/* Without pipeline_finish(), no file is left and none is replaced. */
+/* The same without the summary, and without a word on what reached stdout. */
+bool pipeline_report_outputs(const struct pipeline *pipeline);
+
+/* Without pipeline_finish(), no file is left or replaced, except by a recording in place. */
 void pipeline_free(struct pipeline *pipeline);
 DEFINE_AUTO(pipeline)

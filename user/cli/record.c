@@ -70,6 +70,7 @@ static struct error *start(struct run *run)
 
     AUTO(heap) char *subject = subject_of(arguments);
     TRY(pipeline_open(&arguments->output, subject, &run->pipeline));
+    pipeline_record_in_place(run->pipeline);
     TRY(capture_open(arguments->capture, &run->capture));
     TRY(run->launch ? capture_add_launched(run->capture, launch_pid(run->launch))
                     : capture_add_running(run->capture, arguments->pid));
@@ -97,7 +98,7 @@ static struct error *sample(const struct run *run)
 }
 
 /* Names the command's failure, if it had one, and returns its status. */
-static int report_command(const char *program, struct launch_result result)
+static int explain_command_end(const char *program, struct launch_result result)
 {
     switch (result.fate) {
     case LAUNCH_EXITED:
@@ -141,7 +142,7 @@ static struct error *record(const struct arguments *arguments, int *status)
     if (run.launch)
         result = launch_end(run.launch, request, GRACE_S * NS_PER_S);
     bool written = has_profile && pipeline_report(run.pipeline);
-    int command_status = run.launch ? report_command(arguments->operands[0], result) : 0;
+    int command_status = run.launch ? explain_command_end(arguments->operands[0], result) : 0;
 
     if (!written)
         *status = EXIT_STATUS_FAILED;

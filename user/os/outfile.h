@@ -29,6 +29,13 @@ bool outfile_has_failed(const struct outfile *file);
 /* Whether committing one would replace the other. */
 bool outfile_collides(const struct outfile *a, const struct outfile *b);
 
+/* Whether committing it would replace the file that `path` leads to. */
+bool outfile_replaces(const struct outfile *file, const char *path);
+
+/* Puts it at its path now, unless a write has failed. From then on it grows in place, and stays
+ * whatever happens. */
+void outfile_publish(struct outfile *file);
+
 /* Drops what is buffered and all later writes. */
 void outfile_abandon(struct outfile *file);
 

@@ -1,7 +1,8 @@
 #include "output/output.h"
 
 extern const struct output_format text_format, raw_format, flamegraph_format, jsonl_format;
+extern const struct output_format recording_format;
 
 const struct output_format *const output_formats[] = {
-    &text_format, &raw_format, &flamegraph_format, &jsonl_format, NULL,
+    &text_format, &raw_format, &flamegraph_format, &jsonl_format, &recording_format, NULL,
 };

@@ -34,4 +34,6 @@ const struct loss_description loss_descriptions[LOSS_COUNT] = {
     [LOSS_WITHOUT_EXCEPTION] = {"without_exception", "without an exception",
                                 "Use --mode cpu to see them.", LOSS_IS_FILTER},
     [LOSS_EXCLUDED_GC] = {"excluded_gc", "in GC", "Drop --exclude-gc to see them.", LOSS_IS_FILTER},
+    [LOSS_NOT_SELECTED] = {"not_selected", "by the filters", "Drop a filter to see them.",
+                           LOSS_IS_FILTER},
 };

@@ -14,6 +14,7 @@ enum loss_reason {
     LOSS_WITHOUT_GIL,
     LOSS_EXCLUDED_GC,
     LOSS_WITHOUT_EXCEPTION,
+    LOSS_NOT_SELECTED,
     LOSS_COUNT,
 };
 

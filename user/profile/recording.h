@@ -48,6 +48,9 @@ const struct event *recording_reader_start(const struct recording_reader *reader
  * holds, `sink` gets a whole stream: one that is cut or damaged ends there. */
 bool recording_reader_step(struct recording_reader *reader, struct sink *sink);
 
+/* Makes the next step the last, as if the file ended here. */
+void recording_reader_cut(struct recording_reader *reader);
+
 /* After the last step: a message on what could not be read, or NULL. */
 const char *recording_reader_warning(const struct recording_reader *reader);
 

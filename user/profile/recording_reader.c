@@ -191,6 +191,13 @@ bool recording_reader_step(struct recording_reader *reader, struct sink *sink)
     return false;
 }
 
+void recording_reader_cut(struct recording_reader *reader)
+{
+    reader->block.at = reader->block.end;
+    if (!reader->fault)
+        fail(reader, cut);
+}
+
 const char *recording_reader_warning(const struct recording_reader *reader)
 {
     return reader->warning;

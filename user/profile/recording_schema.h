@@ -67,6 +67,7 @@ enum field_type {
     FIELD_AMOUNT, /* a uint64_t that consumers add up */
     FIELD_WEIGHT, /* an int64_t that consumers add up */
     FIELD_TEXT,   /* a const char * */
+    FIELD_NAME,   /* a const char * that recurs, and so is stored once in an epoch */
     FIELD_WORD,   /* an enum; `domain` is its vocabulary_id */
     FIELD_STRING,
     FIELD_STACK,

@@ -22,6 +22,7 @@ struct outfile {
     struct path_entry entry;
     char *created; /* what we made in entry.directory, until it is committed; else NULL */
     bool replaces; /* `created` is a temporary name, to become entry.name */
+    bool is_published;
     int fd;
     FILE *stream;
     int failure; /* the errno of the first write that failed */
@@ -233,6 +234,25 @@ bool outfile_collides(const struct outfile *a, const struct outfile *b)
            is_directory(b->entry.directory, &directory);
 }
 
+bool outfile_replaces(const struct outfile *file, const char *path)
+{
+    struct stat status;
+    return file->replaces && file->entry.exists && stat(path, &status) == 0 &&
+           status.st_dev == file->entry.status.st_dev && status.st_ino == file->entry.status.st_ino;
+}
+
+void outfile_publish(struct outfile *file)
+{
+    if (!file->created || file->failure)
+        return;
+    /* outfile_commit() tries a failed rename again, and reports it. */
+    int directory = file->entry.directory;
+    if (file->replaces && renameat(directory, file->created, directory, file->entry.name) != 0)
+        return;
+    free(TAKE(file->created));
+    file->is_published = true;
+}
+
 void outfile_abandon(struct outfile *file)
 {
     file->failure = ECANCELED;
@@ -242,16 +262,20 @@ struct error *outfile_commit(struct outfile *file)
 {
     fflush(file->stream);
     /* Network and copy-on-write file systems report a full disk only now. */
-    if (!file->failure && file->created && fdatasync(file->fd) != 0 && errno != EINVAL)
+    bool is_regular = file->created || file->is_published;
+    if (!file->failure && is_regular && fdatasync(file->fd) != 0 && errno != EINVAL)
         file->failure = errno;
     close(file->fd);
     file->fd = -1;
+    if (file->failure && file->is_published)
+        return error_new(ERROR_FAILED, "cannot write all of %s: %s. What came before is kept",
+                         file->name, strerror(file->failure));
     if (file->failure)
         return cannot_write(file, strerror(file->failure));
 
     AUTO(heap) char *created = TAKE(file->created);
     int directory = file->entry.directory;
-    if (file->replaces && renameat(directory, created, directory, file->entry.name) != 0)
+    if (created && file->replaces && renameat(directory, created, directory, file->entry.name) != 0)
         return error_new(ERROR_FAILED, "cannot replace %s: %s. The profile is beside it, in %s",
                          file->name, strerror(errno), created);
     return NULL;

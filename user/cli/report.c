@@ -1,0 +1,71 @@
+#include <string.h>
+
+#include "base/containers.h"
+#include "cli/command.h"
+#include "cli/destinations.h"
+#include "cli/pipeline.h"
+#include "cli/selection.h"
+#include "os/signals.h"
+
+/* What default outputs are named after. */
+static char *subject_of(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    const char *name = strcmp(path, "-") == 0 ? "stdin" : slash ? slash + 1 : path;
+    const char *dot = strrchr(name, '.');
+    return xformat("%.*s", (int)(dot ? (size_t)(dot - name) : strlen(name)), name);
+}
+
+static struct error *open_outputs(const struct arguments *arguments, struct pipeline **out)
+{
+    struct output_request request = arguments->output;
+    AUTO(array) const char **paths = NULL;
+    AUTO(array) const struct output_format **formats = NULL;
+    if (!request.paths && !request.formats) {
+        arrput(paths, "-");
+        request.paths = paths;
+    }
+    if (!request.formats && arrlen(request.paths) == 1 && strcmp(request.paths[0], "-") == 0) {
+        TRY(format_by_name("text", arraddnptr(formats, 1)));
+        request.formats = formats;
+    }
+    AUTO(heap) char *subject = subject_of(arguments->operands[0]);
+    TRY(pipeline_open(&request, subject, out));
+    for (char *const *path = arguments->operands; *path; path++)
+        if (pipeline_replaces(*out, *path))
+            return error_new(ERROR_USAGE, "%s is both read and written. Give -o another path",
+                             *path);
+    return NULL;
+}
+
+static struct error *report(const struct arguments *arguments, int *status)
+{
+    AUTO(selection) struct selection *selection = NULL;
+    TRY(selection_open(arguments->operands, arrlenu(arguments->operands), &arguments->selection,
+                       &selection));
+    signals_catch();
+    AUTO(pipeline) struct pipeline *pipeline = NULL;
+    TRY(open_outputs(arguments, &pipeline));
+    TRY(selection_play(selection, pipeline_sink(pipeline)));
+    pipeline_finish(pipeline);
+    if (!pipeline_report_outputs(pipeline))
+        *status = EXIT_STATUS_FAILED;
+    return NULL;
+}
+
+const struct command report_command = {
+    .name = "report",
+    .bit = COMMAND_REPORT,
+    .summary = "turn recordings, or a part of them, into any output",
+    .usages = (const char *const[]){"[OPTION...] FILE...", NULL},
+    .examples =
+        (const struct example[]){
+            {"Print where the time went in a recording", "pybpfprof report app.pybpf"},
+            {"Draw what one thread did in three minutes",
+             "pybpfprof report app.pybpf --thread worker --from 14:02 --to 14:05 -o slow.svg"},
+            {"Merge the recordings of several hosts, and keep the stacks through one function",
+             "pybpfprof report web1.pybpf web2.pybpf --focus checkout -o checkout.svg"},
+            {0},
+        },
+    .run = report,
+};

@@ -1,0 +1,265 @@
+#include "cli/selection.h"
+
+#include <string.h>
+
+#include "base/containers.h"
+#include "cli/values.h"
+#include "output/label.h"
+#include "output/ranking.h"
+#include "profile/filter.h"
+#include "profile/merge.h"
+
+enum {
+    MAX_LISTED = 12,
+};
+
+struct selection {
+    const struct selection_request *request;
+    struct merge *merge;
+    struct profile *survey; /* the totals of everything; NULL until they are needed */
+    struct pattern *focus;
+    bool *processes, *threads; /* as in filter_options */
+    uint64_t from_ns, to_ns;
+};
+
+/* Costs a pass over the input, which is the only way to know a name that comes late, or the end. */
+static struct error *survey(struct selection *selection)
+{
+    if (selection->survey)
+        return NULL;
+    selection->survey = profile_new();
+    return merge_play(selection->merge, profile_sink(selection->survey));
+}
+
+/* Takes over `items`, an stb_ds array, and its strings. */
+static char *join(char **items)
+{
+    size_t count = arrlenu(items);
+    char *text = xstrdup(count ? "" : "none");
+    for (size_t i = 0; i < count; i++) {
+        AUTO(heap) char *item = items[i];
+        if (i > MAX_LISTED)
+            continue;
+        AUTO(heap) char *before = text;
+        text = i < MAX_LISTED ? xformat("%s%s%s", before, i ? ", " : "", item)
+                              : xformat("%s and %zu more", before, count - i);
+    }
+    arrfree(items);
+    return text;
+}
+
+static char *list_threads(const struct selection *selection)
+{
+    char **items = NULL;
+    for (size_t id = 1; id < arrlenu(selection->survey->threads); id++) {
+        const struct profile_thread *thread = &selection->survey->threads[id];
+        if (!selection->processes || selection->processes[thread->process])
+            arrput(items, thread->name[0] ? xformat("%d (%.60s)", thread->tid, thread->name)
+                                          : xformat("%d", thread->tid));
+    }
+    return join(items);
+}
+
+static char *list_processes(const struct profile *profile)
+{
+    char **items = NULL;
+    for (size_t id = 1; id < arrlenu(profile->processes); id++)
+        arrput(items,
+               xformat("%d (%.100s)", profile->processes[id].pid, profile->processes[id].command));
+    return join(items);
+}
+
+static char *list_states(const struct profile *profile)
+{
+    char **items = NULL;
+    for (size_t state = 0; state < STATE_COUNT; state++)
+        if (profile->by_state[state].samples)
+            arrput(items, xstrdup(state_names[state]));
+    return join(items);
+}
+
+static char *list_frames(const struct profile *profile)
+{
+    AUTO(ranking) struct ranking *ranking = ranking_new(profile, GROUP_BY_FRAME, SORT_CUMULATIVE);
+    char **items = NULL;
+    for (size_t i = 0; i < arrlenu(ranking->rows); i++)
+        arrput(items, xstrdup(ranking->rows[i].label));
+    return join(items);
+}
+
+static char *describe_span(const struct profile *profile)
+{
+    uint64_t duration_ns = profile->end_ns - profile->start_ns;
+    AUTO(heap) char *start = moment_spell(profile->start.unix_time_ns);
+    AUTO(heap) char *end = moment_spell(profile->start.unix_time_ns + duration_ns);
+    return xformat("The recording lasts %s, from %s to %s",
+                   figure_duration((int64_t)duration_ns).text, start, end);
+}
+
+/* 0 if `text` is no number. */
+static int id_in(const char *text)
+{
+    int id = 0;
+    AUTO(error) struct error *error = value_pid(text, &id);
+    return error ? 0 : id;
+}
+
+static bool *none_of(size_t count)
+{
+    bool *chosen = NULL;
+    while (count--)
+        arrput(chosen, false);
+    return chosen;
+}
+
+static struct error *choose_process(struct selection *selection, const char *wanted)
+{
+    const struct profile *profile = selection->survey;
+    int pid = id_in(wanted);
+    bool found = false;
+    for (size_t id = 1; id < arrlenu(profile->processes); id++) {
+        const struct profile_process *process = &profile->processes[id];
+        if (pid ? process->pid == pid : strstr(process->command, wanted) != NULL)
+            found = selection->processes[id] = true;
+    }
+    if (found)
+        return NULL;
+    AUTO(heap) char *list = list_processes(profile);
+    return error_new(ERROR_FAILED, "no process matches '%s'. The processes are: %s", wanted, list);
+}
+
+static bool mark_threads(struct selection *selection, const char *wanted, bool by_part)
+{
+    int tid = id_in(wanted);
+    bool found = false;
+    for (size_t id = 1; id < arrlenu(selection->threads); id++) {
+        const struct profile_thread *thread = &selection->survey->threads[id];
+        bool matches = by_part ? !tid && strstr(thread->name, wanted)
+                               : (tid && thread->tid == tid) || strcmp(thread->name, wanted) == 0;
+        if (matches && (!selection->processes || selection->processes[thread->process]))
+            found = selection->threads[id] = true;
+    }
+    return found;
+}
+
+/* A whole name comes first, so that Thread-1 does not bring Thread-10. */
+static struct error *choose_thread(struct selection *selection, const char *wanted)
+{
+    if (mark_threads(selection, wanted, false) || mark_threads(selection, wanted, true))
+        return NULL;
+    AUTO(heap) char *list = list_threads(selection);
+    return error_new(ERROR_FAILED, "no thread matches '%s'. The threads are: %s", wanted, list);
+}
+
+static struct error *choose_threads(struct selection *selection)
+{
+    const struct selection_request *request = selection->request;
+    if (!request->processes && !request->threads)
+        return NULL;
+    TRY(survey(selection));
+    if (request->processes)
+        selection->processes = none_of(arrlenu(selection->survey->processes));
+    for (ptrdiff_t i = 0; i < arrlen(request->processes); i++)
+        TRY(choose_process(selection, request->processes[i]));
+
+    selection->threads = none_of(arrlenu(selection->survey->threads));
+    for (ptrdiff_t i = 0; i < arrlen(request->threads); i++)
+        TRY(choose_thread(selection, request->threads[i]));
+    if (!request->threads)
+        mark_threads(selection, "", true);
+    return NULL;
+}
+
+/* Leaves `*time_ns` as it is where no bound is given. */
+static struct error *find_bound(struct selection *selection, struct moment moment,
+                                uint64_t *time_ns)
+{
+    if (moment.kind == MOMENT_NONE)
+        return NULL;
+    if (moment.kind == MOMENT_BEFORE_END || moment.kind == MOMENT_OF_DAY)
+        TRY(survey(selection));
+    const struct event *start = merge_start(selection->merge);
+    uint64_t start_unix_ns = start->start.unix_time_ns, unix_ns = 0;
+    uint64_t duration_ns = selection->survey ? selection->survey->end_ns - start->time_ns : 0;
+    TRY(moment_resolve(moment, start_unix_ns, start_unix_ns + duration_ns, &unix_ns));
+    *time_ns = start->time_ns + (MAX(unix_ns, start_unix_ns) - start_unix_ns);
+    return NULL;
+}
+
+static struct error *choose_times(struct selection *selection)
+{
+    selection->to_ns = UINT64_MAX;
+    TRY(find_bound(selection, selection->request->from, &selection->from_ns));
+    TRY(find_bound(selection, selection->request->to, &selection->to_ns));
+    if (MAX(selection->from_ns, merge_start(selection->merge)->time_ns) < selection->to_ns)
+        return NULL;
+    TRY(survey(selection));
+    AUTO(heap) char *span = describe_span(selection->survey);
+    return error_new(ERROR_FAILED, "--to is not after %s. %s",
+                     selection->request->from.kind ? "both --from and the start" : "the start",
+                     span);
+}
+
+struct error *selection_open(char *const *paths, size_t count,
+                             const struct selection_request *request, struct selection **out)
+{
+    AUTO(selection) struct selection *selection = xalloc(sizeof(*selection));
+    selection->request = request;
+    if (request->focus)
+        TRY(pattern_new(request->focus, &selection->focus));
+    TRY(merge_open(paths, count, &selection->merge));
+    TRY(choose_times(selection));
+    TRY(choose_threads(selection));
+    *out = TAKE(selection);
+    return NULL;
+}
+
+static struct error *explain_no_match(struct selection *selection)
+{
+    TRY(survey(selection));
+    const struct profile *profile = selection->survey;
+    AUTO(heap) char *span = describe_span(profile);
+    AUTO(heap) char *states = list_states(profile);
+    AUTO(heap) char *frames = selection->focus ? list_frames(profile) : NULL;
+    bool lacks_waits =
+        profile->start.mode != MODE_WALL && (selection->request->states & ~(1U << STATE_RUNNING));
+    return error_new(ERROR_FAILED,
+                     "no sample matches the filters. %s, and has %s sample%s. Their states are: "
+                     "%s%s%s%s",
+                     span, figure_count(profile->all.samples).text, plural(profile->all.samples),
+                     states, lacks_waits ? ". Record with --mode wall to see waits" : "",
+                     frames ? ". Their commonest frames are: " : "", frames ? frames : "");
+}
+
+struct error *selection_play(struct selection *selection, struct sink *sink)
+{
+    const struct selection_request *request = selection->request;
+    if (!request->from.kind && !request->to.kind && !selection->threads && !request->states &&
+        !request->focus)
+        return merge_play(selection->merge, sink);
+
+    struct filter_options options = {
+        .from_ns = selection->from_ns,
+        .to_ns = selection->to_ns,
+        .processes = selection->processes,
+        .threads = selection->threads,
+        .needs_thread = request->threads || request->states,
+        .states = request->states,
+        .focus = selection->focus,
+    };
+    AUTO(filter) struct filter *filter = filter_new(options, sink);
+    TRY(merge_play(selection->merge, filter_sink(filter)));
+    return filter_has_matched(filter) ? NULL : explain_no_match(selection);
+}
+
+void selection_free(struct selection *selection)
+{
+    if (!selection)
+        return;
+    arrfree(selection->processes);
+    arrfree(selection->threads);
+    pattern_free(selection->focus);
+    profile_free(selection->survey);
+    merge_free(selection->merge);
+    free(selection);
+}

@@ -1,0 +1,18 @@
+/* The part of some recordings that a command line asks for, as a source of events. */
+#pragma once
+
+#include "cli/arguments.h"
+
+struct selection;
+
+/* "-" is stdin. `request` must outlive the selection. Fails if it names a thread, a process or a
+ * time that is not there, and says what is. */
+struct error *selection_open(char *const *paths, size_t count,
+                             const struct selection_request *request, struct selection **out);
+
+/* Fails in the same way if filters were given and nothing passed them. `sink` may then have had a
+ * whole stream, and may refer to its tables until the selection is freed. */
+struct error *selection_play(struct selection *selection, struct sink *sink);
+
+void selection_free(struct selection *selection);
+DEFINE_AUTO(selection)

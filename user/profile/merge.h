@@ -1,0 +1,22 @@
+/* One or more recordings, as one stream that can be played any number of times.
+ *
+ * They play in order of their starts, each in epochs of its own and with ids of its own. Times are
+ * moved to the earliest one's clock by way of the calendar, and the period is the shortest. */
+#pragma once
+
+#include "base/error.h"
+#include "profile/event.h"
+
+struct merge;
+
+/* "-" is stdin. Refuses what is no recording, and bytes together with time. */
+struct error *merge_open(char *const *paths, size_t count, struct merge **out);
+
+const struct event *merge_start(const struct merge *merge);
+
+/* Ids are the same each time. The first time, it logs what could not be read. It fails on a request
+ * to stop. Even then `sink` gets a whole stream, whose last tables live until the next call. */
+struct error *merge_play(struct merge *merge, struct sink *sink);
+
+void merge_free(struct merge *merge);
+DEFINE_AUTO(merge)
