@@ -42,7 +42,7 @@ def profile_service(spawn, python, health):
 
 
 def findings(text):
-    section = text.partition("\nFindings\n")[2].partition("pybpfprof:")[0]
+    section = re.search(r"^Findings\n((?: .*\n)+)", text, flags=re.M)[1]
     return [" ".join(item.split()) for item in re.split(r"^  \d\. ", section, flags=re.M)[1:]]
 
 
