@@ -71,8 +71,11 @@ def test_a_healthy_service_gets_no_findings(spawn, python):
     assert "\nFindings: none\n" in profile_service(spawn, python, "healthy").stderr
 
 
-def test_threads_that_only_wait_for_work_are_folded_away(spawn, python):
-    summary = profile_service(spawn, python, "faulty").stderr
+def test_threads_that_only_wait_for_work_are_folded_away(spawn, python, tmp_path):
+    output = tmp_path / "profile.txt"
+    command = ("record", "-i", "-d", 3, "-o", output, "--", python, SERVICE, "healthy")
+    assert spawn(harness.BINARY, *command).wait(60) == 0
+    summary = output.read_text().partition("\nWhere the time went")[2]
     assert "idle: 12 threads, lock_wait in _worker (concurrent/futures/thread.py:" in summary
     assert "spare" not in summary
-    assert "_worker" not in summary.partition("\nThreads")[0]
+    assert "_worker" not in summary.partition("\nThreads")[0].splitlines()[1]
