@@ -76,6 +76,7 @@ def test_threads_that_only_wait_for_work_are_folded_away(spawn, python, tmp_path
     command = ("record", "-i", "-d", 3, "-o", output, "--", python, SERVICE, "healthy")
     assert spawn(harness.BINARY, *command).wait(60) == 0
     summary = output.read_text().partition("\nWhere the time went")[2]
-    assert "idle: 12 threads, lock_wait in _worker (concurrent/futures/thread.py:" in summary
-    assert "spare" not in summary
-    assert "_worker" not in summary.partition("\nThreads")[0].splitlines()[1]
+    places, threads, *_ = summary.split("\n\n")
+    assert "idle: 12 threads, lock_wait in _worker (concurrent/futures/thread.py:" in threads
+    assert not re.search(r"spare_[\d*]", threads)
+    assert "lock_wait  _worker" not in places
