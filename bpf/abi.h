@@ -55,6 +55,7 @@ enum record_type {
     RECORD_THREAD,
     RECORD_SAMPLE,
     RECORD_INSTRUCTION,
+    RECORD_MEMORY,
     RECORD_EXEC,
     RECORD_NEW_MAPPINGS, /* a target that runs no Python that we know of has loaded more code */
     RECORD_THREAD_EXIT,
@@ -145,6 +146,12 @@ struct sample_record {
     struct record head;
     struct position at;
     uint64_t duration_ns;
+};
+
+struct memory_record {
+    struct record head;
+    struct position at;
+    int64_t pages;
 };
 
 /* Comes before the sample that has the same thread and time. */

@@ -272,6 +272,18 @@ static inline bool announce_thread(struct scratch *scratch, struct thread_memo *
     return memo->announced;
 }
 
+/* "Not Python" is never final: dlopen can bring an interpreter in at any time. */
+static inline void report_new_mappings(struct target *target, const struct record *now)
+{
+    uint64_t code_pages = bpf_get_current_task_btf()->mm->exec_vm;
+    if (!code_pages || code_pages == target->code_pages)
+        return;
+    struct record record = *now;
+    record.type = RECORD_NEW_MAPPINGS;
+    if (send(&record, sizeof(record), true))
+        target->code_pages = code_pages;
+}
+
 /* What take_stack() found, as enum sample_flag. */
 static inline uint32_t stack_flags(const struct scratch *scratch)
 {

@@ -28,18 +28,6 @@ static inline void count_skipped(struct thread_memo *memo, uint64_t now_ns, uint
         count_losses(LOSS_SKIPPED_BY_KERNEL, periods - 1);
 }
 
-/* "Not Python" is never final: dlopen can bring an interpreter in at any time. */
-static inline void report_new_mappings(struct target *target, const struct record *now)
-{
-    uint64_t code_pages = bpf_get_current_task_btf()->mm->exec_vm;
-    if (!code_pages || code_pages == target->code_pages)
-        return;
-    struct record record = *now;
-    record.type = RECORD_NEW_MAPPINGS;
-    if (send(&record, sizeof(record), true))
-        target->code_pages = code_pages;
-}
-
 /* Returns the frame that set off the collection that this thread is running, if any. Where nothing
  * says whose collection it is, it leaves the question to the loader. */
 static inline remote_addr find_gc_frame(const struct scratch *scratch, const struct target *target,

@@ -26,7 +26,13 @@ struct pid {
     struct upid numbers[1];
 };
 
+struct percpu_counter {
+    long long count;
+    int *counters;
+};
+
 struct mm_struct {
+    struct percpu_counter rss_stat[4];
     unsigned long exec_vm;
 };
 
@@ -66,6 +72,31 @@ struct task_struct {
     unsigned long nvcsw;
     unsigned long nivcsw;
     struct thread_struct thread;
+};
+
+struct bpf_array {
+    void *pptrs[1];
+};
+
+/* Before Linux 6.2. CO-RE ignores the part of a name from three underscores on. */
+typedef struct {
+    long long counter;
+} atomic_long_t;
+
+struct mm_rss_stat {
+    atomic_long_t count[4];
+};
+
+struct mm_struct___atomic {
+    struct mm_rss_stat rss_stat;
+};
+
+struct task_rss_stat {
+    int count[4];
+};
+
+struct task_struct___batched {
+    struct task_rss_stat rss_stat;
 };
 
 #pragma clang attribute pop

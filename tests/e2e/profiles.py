@@ -43,6 +43,10 @@ def total_ns(events):
     return sum(event["duration_ns"] for event in events)
 
 
+def net_bytes(samples):
+    return sum(sample["bytes"] for sample in samples)
+
+
 def parse_folded(text):
     """Counts of samples by stack; a stack is a tuple of frames as written, root first."""
     counts = Counter()

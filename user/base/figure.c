@@ -31,6 +31,19 @@ struct figure figure_duration(int64_t duration_ns)
     return figure;
 }
 
+struct figure figure_bytes(int64_t size_bytes)
+{
+    static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
+    double size = (double)size_bytes;
+    size_t unit = 0;
+    for (; fabs(size) >= 999.5; unit++)
+        size /= 1024;
+    struct figure figure;
+    snprintf(figure.text, sizeof(figure.text), "%.*f %s", unit > 1 && fabs(size) < 99.95 ? 1 : 0,
+             size, units[unit]);
+    return figure;
+}
+
 double percent(double part, double whole)
 {
     return whole != 0 ? 100 * part / whole : 0;

@@ -193,7 +193,8 @@ const struct cli_option cli_options[] = {
      .help = "stop after this long: 0.5, 500ms, 30s, 5m, 1.5h"},
     {.name = "mode", .value = "MODE", .initial = "cpu", .commands = SAMPLERS, .apply = set_mode,
      .help = "cpu for time on a CPU; wall for all of every thread's time, waits included; gil "
-             "for CPU time that holds the GIL; exception for CPU time spent on exceptions"},
+             "for CPU time that holds the GIL; exception for CPU time spent on exceptions; "
+             "memory for net growth of resident memory"},
     {.name = "gil", .letter = 'g', .implied = "gil", .commands = SAMPLERS, .apply = set_mode,
      .help = "the same as --mode gil"},
     {.name = "idle", .letter = 'i', .implied = "wall", .commands = SAMPLERS, .apply = set_mode,

@@ -126,7 +126,7 @@ struct call_tree *call_tree_new(const struct profile *profile, struct output_opt
             .own = (uint64_t)MAX(weights[id], 0),
         };
     }
-    count_samples(nodes, MAX(profile->start.period_ns, 1));
+    count_samples(nodes, profile->start.mode == MODE_MEMORY ? 1 : MAX(profile->start.period_ns, 1));
     for (stack_id id = (stack_id)count - 1; id; id--)
         nodes[places[tables_stack(tables, id).caller]].total += nodes[places[id]].total;
     return tree;

@@ -1,4 +1,5 @@
-/* A profile as count-based formats show it: stacks merged by label, time turned into samples. */
+/* A profile as count-based formats show it: stacks merged by label, time turned into samples.
+ * In memory mode the counts are bytes. */
 #pragma once
 
 #include "output/output.h"

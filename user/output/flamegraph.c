@@ -71,13 +71,13 @@ static void put_colour(FILE *file, const struct call_node *node)
             64 + shade / 11 % 13);
 }
 
-static void put_frame(FILE *file, const struct call_node *node, uint64_t all)
+static void put_frame(FILE *file, const struct call_node *node, uint64_t all, const char *unit)
 {
     double share = all ? percent(node->total, all) : 100;
     fprintf(file, "<g data-start=\"%" PRIu64 "\" data-count=\"%" PRIu64 "\"%s><title>", node->start,
             node->total, share < VISIBLE_PERCENT ? " display=\"none\"" : "");
     put_escaped(file, node->label);
-    fprintf(file, " (%s samples, %.2f%%)</title>", figure_count(node->total).text, share);
+    fprintf(file, " (%s %s, %.2f%%)</title>", figure_count(node->total).text, unit, share);
     fprintf(file, "<svg x=\"%.4f%%\" y=\"%" PRIu32 "\" width=\"%.4f%%\" height=\"%d\">",
             percent(node->start, all), node->depth * ROW_PX, share, ROW_PX);
     fprintf(file, "<rect width=\"100%%\" height=\"%d\" fill=\"", ROW_PX);
@@ -132,7 +132,7 @@ static void put_header(FILE *file, const struct profile *profile, const char *ta
     put_escaped(file, target);
     fputs("</text>\n<text id=\"run\" x=\"1%\" y=\"46\">", file);
     put_escaped(file, run);
-    if (profile->gc.samples)
+    if (profile->gc.samples && profile->start.mode != MODE_MEMORY)
         fprintf(file, ", %.1f%% in GC", percent(profile->gc.weight, profile->all.weight));
     if (omitted)
         fprintf(file, "; the %s narrowest frames are not drawn or searched",
@@ -165,8 +165,9 @@ static void finish(struct output *output)
             HEADER_PX + rows * ROW_PX + FOOTER_PX);
     put_embedded(file, "style", STYLE, sizeof(STYLE));
     fprintf(file, "<svg id=\"frames\" x=\"1%%\" y=\"%d\" width=\"98%%\">\n", HEADER_PX);
+    const char *unit = output->profile->start.mode == MODE_MEMORY ? "bytes" : "samples";
     for (size_t i = 0; i < arrlenu(nodes); i++)
-        put_frame(file, nodes[i], tree->nodes[0].total);
+        put_frame(file, nodes[i], tree->nodes[0].total, unit);
     fputs("</svg>\n", file);
     put_header(file, output->profile, target, omitted);
     put_embedded(file, "script", SCRIPT, sizeof(SCRIPT));

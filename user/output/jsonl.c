@@ -85,7 +85,10 @@ static void put_sample(struct jsonl *jsonl, const struct event *event)
     struct json *json = &jsonl->json;
     put_thread_ids(jsonl, sample->thread);
     json_uint(json, "time_ns", event->time_ns);
-    json_int(json, "duration_ns", sample->weight);
+    bool in_bytes = jsonl->profile->start.mode == MODE_MEMORY;
+    json_int(json, "duration_ns", in_bytes ? 0 : sample->weight);
+    if (in_bytes)
+        json_int(json, "bytes", sample->weight);
     json_string(json, "state", state_names[sample->state]);
     json_bool(json, "gil", sample->gil);
     json_bool(json, "gc", sample->gc);

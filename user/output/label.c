@@ -67,16 +67,16 @@ char *label_target(const struct profile *profile)
 
 char *label_run(const struct profile *profile)
 {
+    AUTO(heap) char *rate = xformat(" at %s Hz", figure_count(profile_rate_hz(profile)).text);
     return text_format_printable(
-        "%s sample%s in %s at %s Hz (%s mode, %s backend)", figure_count(profile->all.samples).text,
+        "%s sample%s in %s%s (%s mode, %s backend)", figure_count(profile->all.samples).text,
         plural(profile->all.samples),
         figure_duration((int64_t)(profile->end_ns - profile->start_ns)).text,
-        figure_count(profile_rate_hz(profile)).text, mode_names[profile->start.mode],
+        profile->start.mode == MODE_MEMORY ? "" : rate, mode_names[profile->start.mode],
         profile->start.backend);
 }
 
 struct figure figure_weight(const struct profile *profile, int64_t weight)
 {
-    (void)profile;
-    return figure_duration(weight);
+    return profile->start.mode == MODE_MEMORY ? figure_bytes(weight) : figure_duration(weight);
 }

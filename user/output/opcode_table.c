@@ -56,7 +56,7 @@ static void write_row(FILE *file, const struct profile *profile, const struct ro
     AUTO(heap) char *opcode = text_printable(tables_string(tables, row->key.opcode));
     AUTO(heap) char *place = label_frame(tables, tables_frame(tables, row->key.frame));
     fprintf(file, "%9" PRIu64 " %6.1f%%  %-32s  %s\n", row->total.samples,
-            percent(row->total.weight, profile->all.weight), opcode, place);
+            percent(row->total.weight, profile_whole(profile)), opcode, place);
 }
 
 void opcode_table_write(FILE *file, const struct profile *profile, size_t limit)

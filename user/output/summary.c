@@ -28,6 +28,22 @@ static void write_places(FILE *file, const struct profile *profile)
     }
 }
 
+static void write_growth(FILE *file, const struct profile *profile)
+{
+    AUTO(ranking) struct ranking *ranking = ranking_new(profile, GROUP_BY_FRAME, SORT_OWN);
+    fprintf(file, "\nWhere memory grew (%s net)\n", figure_bytes(profile->all.weight).text);
+    size_t shown = 0;
+    for (; shown < MIN(arrlenu(ranking->rows), TOP_PLACES); shown++) {
+        const struct ranking_row *row = &ranking->rows[shown];
+        if (row->own.weight <= 0)
+            break;
+        fprintf(file, "  %5.1f%% %10s  %s\n", percent(row->own.weight, profile_whole(profile)),
+                figure_bytes(row->own.weight).text, row->label);
+    }
+    if (!shown)
+        fputs("  nowhere\n", file);
+}
+
 static void write_tick_row(FILE *file, uint64_t count, uint64_t ticks, const char *prefix,
                            const char *label)
 {
@@ -43,7 +59,9 @@ static void write_ticks(FILE *file, const struct profile *profile)
         [LOSS_IS_FILTER] = "left out: ",
     };
     uint64_t ticks = profile_ticks(profile);
-    fprintf(file, "\nTicks (%s in all)\n", figure_count(ticks).text);
+    fprintf(file, "\n%s (%s in all)\n",
+            profile->start.mode == MODE_MEMORY ? "Sampled changes" : "Ticks",
+            figure_count(ticks).text);
     write_tick_row(file, profile->sampled_ticks, ticks, "", "became samples");
     for (size_t group = 0; group < COUNT_OF(prefixes); group++)
         for (size_t reason = 0; reason < LOSS_COUNT; reason++)
@@ -79,6 +97,8 @@ static void write_tick_account(FILE *file, const struct profile *profile)
     if (!profile_ticks(profile))
         return;
     write_ticks(file, profile);
+    if (profile->start.mode == MODE_MEMORY) /* the advice is about ticks */
+        return;
     write_advice(file, profile, LOSS_IS_FAULT, "were lost");
     write_advice(file, profile, LOSS_IS_NOT_PYTHON, "fell on time outside Python code");
     if (!profile->all.samples)
@@ -101,7 +121,7 @@ static void write_findings(FILE *file, const struct analysis *analysis)
 /* The findings come last, where a terminal leaves them in view. */
 static void write_account(FILE *file, const struct profile *profile, size_t thread_rows)
 {
-    if (!profile->all.samples) {
+    if (!profile->all.samples || profile->start.mode == MODE_MEMORY) {
         write_tick_account(file, profile);
         return;
     }
@@ -121,6 +141,10 @@ void summary_write_heading(FILE *file, const struct profile *profile)
     if (profile->all.samples)
         return;
     putc('\n', file);
+    if (profile->start.mode == MODE_MEMORY) {
+        fputs("No samples: Python code did not change the target's resident memory.\n", file);
+        return;
+    }
     wrap_write(file, 0, 0,
                profile_ticks(profile)
                    ? "No samples: ticks hit the target, but none became a sample."
@@ -136,7 +160,9 @@ void summary_write_account(FILE *file, const struct profile *profile)
 void summary_write(FILE *file, const struct profile *profile)
 {
     summary_write_heading(file, profile);
-    if (profile->all.samples && profile->start.mode != MODE_WALL)
+    if (profile->all.samples && profile->start.mode == MODE_MEMORY)
+        write_growth(file, profile);
+    else if (profile->all.samples && profile->start.mode != MODE_WALL)
         write_places(file, profile);
     write_account(file, profile, BRIEF_THREAD_ROWS);
 }

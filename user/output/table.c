@@ -13,19 +13,20 @@ enum {
 
 static const char HEADER[] = "\n"
                              "----------- own -----------  -------- cumulative -------\n"
-                             "  samples   share      time    samples   share      time  function\n";
+                             "  samples   share%10s    samples   share%10s  function\n";
 
 static const char LEGEND[] =
     "\n"
     "Legend\n"
     "  own         on top of the stack: in its own code, or in C code that it called\n"
     "  cumulative  anywhere on the stack, counted once however often it recurses\n"
-    "  share       of the time of all samples, in all threads\n";
+    "  share       of %s, in all threads\n";
 
 static void write_total(FILE *file, struct total total, const struct profile *profile)
 {
     fprintf(file, "%9" PRIu64 " %6.1f%% %9s  ", total.samples,
-            percent(total.weight, profile->all.weight), figure_weight(profile, total.weight).text);
+            percent(total.weight, profile_whole(profile)),
+            figure_weight(profile, total.weight).text);
 }
 
 static void write_rows(FILE *file, const struct profile *profile, struct output_options options)
@@ -33,7 +34,8 @@ static void write_rows(FILE *file, const struct profile *profile, struct output_
     AUTO(ranking) struct ranking *ranking = ranking_new(profile, GROUP_BY_FRAME, options.sort);
     size_t count = arrlenu(ranking->rows);
     size_t shown = options.limit ? MIN(options.limit, count) : count;
-    fputs(HEADER, file);
+    const char *measure = profile->start.mode == MODE_MEMORY ? "net" : "time";
+    fprintf(file, HEADER, measure, measure);
     for (size_t i = 0; i < shown; i++) {
         write_total(file, ranking->rows[i].own, profile);
         write_total(file, ranking->rows[i].cumulative, profile);
@@ -77,10 +79,11 @@ static void finish(struct output *output)
     if (output->options.no_summary)
         return;
     summary_write_account(output->file, profile);
+    bool is_memory = profile->start.mode == MODE_MEMORY;
     if (profile->all.samples)
-        fputs(LEGEND, output->file);
+        fprintf(output->file, LEGEND, is_memory ? "all growth" : "the time of all samples");
     /* In wall mode idle threads would lead these; the account ranks the time without them. */
-    if (profile->all.samples && profile->start.mode != MODE_WALL)
+    if (profile->all.samples && profile->start.mode != MODE_WALL && !is_memory)
         write_hot_spots(output->file, profile);
 }
 

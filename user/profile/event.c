@@ -1,10 +1,9 @@
 #include "profile/event.h"
 
 const char *const mode_names[MODE_COUNT] = {
-    [MODE_CPU] = "cpu",
-    [MODE_GIL] = "gil",
-    [MODE_WALL] = "wall",
-    [MODE_EXCEPTION] = "exception",
+    [MODE_CPU] = "cpu",       [MODE_GIL] = "gil",
+    [MODE_WALL] = "wall",     [MODE_EXCEPTION] = "exception",
+    [MODE_MEMORY] = "memory",
 };
 
 const char *const state_names[STATE_COUNT] = {

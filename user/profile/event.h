@@ -24,6 +24,7 @@ enum mode {
     MODE_GIL,
     MODE_WALL,
     MODE_EXCEPTION,
+    MODE_MEMORY,
     MODE_COUNT,
 };
 
@@ -92,7 +93,7 @@ struct exit_event {
 struct sample_event {
     thread_id thread;
     stack_id stack;
-    int64_t weight; /* nanoseconds that it stands for; signed, since memory can shrink */
+    int64_t weight; /* nanoseconds that it stands for; in memory mode, bytes gained or lost */
     enum thread_state state;
     enum place in;
     bool gil;

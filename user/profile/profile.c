@@ -4,6 +4,7 @@
 
 #include "base/containers.h"
 #include "base/units.h"
+#include "profile/settle.h"
 
 struct collector {
     struct sink sink;
@@ -162,6 +163,8 @@ static void take(struct sink *sink, const struct event *event)
     case EVENT_WATERMARK:
     case EVENT_END:
         profile->end_ns = MAX(profile->end_ns, event->time_ns);
+        if (event->type == EVENT_END && profile->start.mode == MODE_MEMORY)
+            profile->growth_bytes = settle_frees(profile);
         break;
     default:
         break;
@@ -224,6 +227,11 @@ uint64_t profile_ticks(const struct profile *profile)
     for (size_t reason = 0; reason < LOSS_COUNT; reason++)
         ticks += profile->losses[reason];
     return ticks;
+}
+
+int64_t profile_whole(const struct profile *profile)
+{
+    return profile->start.mode == MODE_MEMORY ? profile->growth_bytes : profile->all.weight;
 }
 
 uint64_t profile_rate_hz(const struct profile *profile)

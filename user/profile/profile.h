@@ -83,6 +83,7 @@ struct profile {
     struct tally *tallies;             /* stb_ds hash map, in order of first sight */
 
     struct total all;
+    int64_t growth_bytes; /* in memory mode, at the end: the sum of the positive tallies */
     struct total by_state[STATE_COUNT];
     struct total gc;
     struct total gc_running;  /* the part of `gc` that is work, not a wait during a collection */
@@ -107,6 +108,9 @@ uint64_t profile_lost_ticks(const struct profile *profile, enum loss_class class
 
 /* Every tick that hit a target, whatever became of it. */
 uint64_t profile_ticks(const struct profile *profile);
+
+/* The weight that shares are of. */
+int64_t profile_whole(const struct profile *profile);
 
 /* The rate that was asked for. */
 uint64_t profile_rate_hz(const struct profile *profile);

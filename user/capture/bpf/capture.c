@@ -104,6 +104,7 @@ struct error *capture_start(struct capture *capture, struct sink *sink)
 {
     struct translator *translator = &capture->translator;
     TRY(programs_follow_scheduler(capture->programs));
+    TRY(programs_follow_memory(capture->programs));
     uint64_t now_ns = clock_monotonic_ns();
     struct start_event start = {.unix_time_ns = clock_unix_ns(),
                                 .period_ns = capture->options.period_ns,
@@ -117,7 +118,8 @@ struct error *capture_start(struct capture *capture, struct sink *sink)
     for (ptrdiff_t i = 0; i < hmlen(translator->subjects); i++)
         subject_begin_stream(translator->subjects[i].value, &capture->stream);
     capture->next_watermark_ns = now_ns + WATERMARK_INTERVAL_NS;
-    ticks_start(capture->ticks);
+    if (start.mode != MODE_MEMORY)
+        ticks_start(capture->ticks);
     return NULL;
 }
 

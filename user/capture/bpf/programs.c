@@ -1,6 +1,7 @@
 #include "capture/bpf/programs.h"
 
 #include <bpf/bpf.h>
+#include <bpf/btf.h>
 #include <bpf/libbpf.h>
 #include <errno.h>
 #include <string.h>
@@ -33,8 +34,8 @@ static int print_if_asked(enum libbpf_print_level level, const char *format, va_
 
 static uint32_t ring_bytes(const struct capture_options *options, int cpus)
 {
-    uint64_t rate_hz =
-        NS_PER_S / options->period_ns + (options->mode == MODE_WALL ? SWITCH_RATE_HZ : 0);
+    bool is_busy = options->mode == MODE_WALL || options->mode == MODE_MEMORY;
+    uint64_t rate_hz = NS_PER_S / options->period_ns + (is_busy ? SWITCH_RATE_HZ : 0);
     uint64_t wanted = rate_hz * (uint64_t)cpus * RING_BYTES_PER_HZ;
     uint32_t size_bytes = LEAST_RING_BYTES;
     while (size_bytes < MIN(wanted, MOST_RING_BYTES))
@@ -48,6 +49,28 @@ static void raise_descriptor_limit(void)
     struct rlimit limit;
     if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
+}
+
+/* Whether page faults change a count of the thread's own, as up to Linux 6.1. */
+static bool kernel_batches_rss_by_thread(void)
+{
+    struct btf *btf = btf__load_vmlinux_btf();
+    bool batches = btf && btf__find_by_name_kind(btf, "task_rss_stat", BTF_KIND_STRUCT) > 0;
+    btf__free(btf);
+    return batches;
+}
+
+static void configure_memory(struct sampler *skeleton, bool wanted, int cpus)
+{
+    bpf_program__set_autoload(skeleton->progs.on_rss_stat, wanted);
+    bpf_program__set_autoload(skeleton->progs.on_mmap_unlock,
+                              wanted && kernel_batches_rss_by_thread());
+    bpf_program__set_autoattach(skeleton->progs.on_rss_stat, false);
+    bpf_program__set_autoattach(skeleton->progs.on_mmap_unlock, false);
+    bpf_map__set_autocreate(skeleton->maps.memory_parts, wanted);
+    bpf_map__set_autocreate(skeleton->maps.memory_meters, wanted);
+    bpf_map__set_autocreate(skeleton->maps.memory_scratches, wanted);
+    bpf_map__set_max_entries(skeleton->maps.memory_scratches, (uint32_t)cpus);
 }
 
 static struct error *configure(struct sampler *skeleton, const struct capture_options *options)
@@ -73,6 +96,7 @@ static struct error *configure(struct sampler *skeleton, const struct capture_op
         bpf_program__set_autoload(scheduler[i], options->mode == MODE_WALL);
         bpf_program__set_autoattach(scheduler[i], false);
     }
+    configure_memory(skeleton, options->mode == MODE_MEMORY, cpus);
     bpf_map__set_max_entries(skeleton->maps.ring, skeleton->rodata->settings.ring_bytes);
     bpf_map__set_max_entries(skeleton->maps.scratches, (uint32_t)cpus);
     bpf_map__set_max_entries(skeleton->maps.targets, MAX_TARGETS);
@@ -127,6 +151,18 @@ struct error *programs_follow_scheduler(struct programs *programs)
         return NULL;
     if (!(skeleton->links.on_waking = bpf_program__attach(skeleton->progs.on_waking)) ||
         !(skeleton->links.on_switch = bpf_program__attach(skeleton->progs.on_switch)))
+        return load_error(errno);
+    return NULL;
+}
+
+struct error *programs_follow_memory(struct programs *programs)
+{
+    struct sampler *skeleton = programs->skeleton;
+    if (bpf_program__autoload(skeleton->progs.on_rss_stat) &&
+        !(skeleton->links.on_rss_stat = bpf_program__attach(skeleton->progs.on_rss_stat)))
+        return load_error(errno);
+    if (bpf_program__autoload(skeleton->progs.on_mmap_unlock) &&
+        !(skeleton->links.on_mmap_unlock = bpf_program__attach(skeleton->progs.on_mmap_unlock)))
         return load_error(errno);
     return NULL;
 }

@@ -20,6 +20,9 @@ struct error *programs_load(const struct capture_options *options, struct progra
 /* Attaches those that wall mode needs, if they were loaded. */
 struct error *programs_follow_scheduler(struct programs *programs);
 
+/* In memory mode, starts the records of changes in resident memory. */
+struct error *programs_follow_memory(struct programs *programs);
+
 /* Makes them ignore every target from now on. */
 void programs_stop(struct programs *programs);
 

@@ -1,5 +1,7 @@
 #include "capture/bpf/translator.h"
 
+#include <unistd.h>
+
 #include "base/containers.h"
 #include "capture/states.h"
 #include "cpython/opcodes.h"
@@ -92,6 +94,23 @@ static void take_tick(struct translator *translator, struct subject *subject,
         sink_send(translator->sink, &event);
 }
 
+static void take_memory(struct translator *translator, struct subject *subject,
+                        const struct memory_record *record)
+{
+    struct subject_thread *thread = subject_thread(subject, record->head.tid);
+    if (!thread) {
+        count_losses(subject, LOSS_NO_PYTHON_FRAMES, 1);
+        return;
+    }
+    thread->seen = true;
+    struct event event = {EVENT_SAMPLE, record->head.time_ns,
+                          .sample = describe(translator, record->at, STATE_RUNNING)};
+    event.sample.thread = thread->id;
+    event.sample.weight = record->pages * getpagesize();
+    event.sample.opcode = thread->opcode_ns == event.time_ns ? thread->opcode : NULL;
+    sink_send(translator->sink, &event);
+}
+
 static void take_collection(struct translator *translator, struct subject *subject,
                             const struct gc_record *record)
 {
@@ -181,6 +200,9 @@ int translate_record(void *context, void *data, size_t size_bytes)
         break;
     case RECORD_INSTRUCTION:
         take_instruction(subject, data);
+        break;
+    case RECORD_MEMORY:
+        take_memory(translator, subject, data);
         break;
     case RECORD_GC:
         take_collection(translator, subject, data);

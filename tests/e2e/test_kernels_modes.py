@@ -1,0 +1,46 @@
+"""The programs of the other modes load and work on other kernels, which count memory otherwise."""
+
+import json
+
+import pytest
+
+from guest import Guest, kernels
+from harness import BINARY, WORKLOADS, interpreter
+from profiles import Profile, net_bytes
+
+
+@pytest.fixture(scope="module", params=kernels(), ids=lambda kernel: kernel.name)
+def profiles(request, tmp_path_factory):
+    guest = Guest(tmp_path_factory.mktemp("guest"))
+    guest.add_program(BINARY, "/bin/pybpfprof")
+    for name in ("exceptions.py", "leak.py", "measure.py"):
+        guest.add(WORKLOADS / name, f"/{name}")
+    python = guest.add_python(interpreter("system"))
+    record = ["pybpfprof", "record", "--opcodes", "-o", "out.jsonl", "--mode"]
+    result = guest.run(
+        request.param,
+        [*record, "exception", "--", python, "-S", "/exceptions.py", 0.15],
+        ["cat", "out.jsonl"],
+        ["echo", "====="],
+        [*record, "memory", "--", python, "-S", "/leak.py", 150, 60, 200],
+        ["cat", "out.jsonl"],
+    )
+    assert result.returncode == 0, result.stderr
+    exception, memory = result.stdout.split("=====\n")
+    truth, memory = memory.split("\n", 1)
+    return Profile(exception), Profile(memory), json.loads(truth)
+
+
+def test_exception_mode_keeps_only_handlers(profiles):
+    assert profiles[0].under("with_inherited")
+    assert not profiles[0].under("without_any")
+
+
+def test_opcodes_are_named(profiles):
+    assert all("opcode" in sample for sample in profiles[0].under("with_handler"))
+
+
+def test_a_leak_smaller_than_the_kernels_batches_is_charged_to_its_function(profiles):
+    _, profile, truth = profiles
+    assert net_bytes(profile.under("leak")) == pytest.approx(truth["leaked_bytes"], rel=0.2)
+    assert abs(net_bytes(profile.under("churn_and_close"))) < 0.1 * truth["churned_bytes"]
