@@ -5,6 +5,9 @@ Usage: layouts.py [--cc COMPILER] [--stdout] PREFIX...
 
 Each PREFIX is an installation with an include/python3.* directory. Probes are compiled and never
 run, so with a cross compiler the installations may be another machine's.
+
+The layout of a free-threaded build is derived from the usual headers. One that is given as a PREFIX
+serves as a check of that.
 """
 
 from __future__ import annotations
@@ -16,13 +19,14 @@ import struct
 import subprocess
 import sys
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from layout_fields import FIELDS, HEADERS, Field, applicable
 
 TABLE = Path(__file__).resolve().parent.parent / "user/cpython/layout_table.inc"
 ABSENT = 0xFFFFFFFF
+FIRST_FREE_THREADED_MINOR = 13
 
 
 @dataclass(frozen=True, order=True)
@@ -62,6 +66,7 @@ def compile_data(build: Build, compiler: str, definition: str) -> bytes:
     with tempfile.TemporaryDirectory() as scratch:
         probe, data = Path(scratch, "probe.o"), Path(scratch, "probe.bin")
         flags = ["-w", "-DPy_BUILD_CORE", f"-I{build.include}", f"-I{build.include}/internal"]
+        flags += ["-DPy_GIL_DISABLED=1"] * build.free_threaded
         compile_probe = [*shlex.split(compiler), *flags, "-xc", "-c", "-", "-o", str(probe)]
         subprocess.run(compile_probe, input=source, text=True, check=True)
         extract = ["objcopy", "-Ielf64-little", "-Obinary", "-j.probe", str(probe), str(data)]
@@ -98,15 +103,27 @@ def measure(build: Build, compiler: str) -> Column:
     return Column(numbers[: len(FIELDS)], numbers[len(FIELDS) :])
 
 
-def distinct_columns(builds: list[Build], compiler: str) -> dict[Build, Column]:
-    """Keeps a patch release only where it differs from the one before it."""
+def with_free_threading(builds: list[Build]) -> set[Build]:
+    able = [build for build in builds if build.minor >= FIRST_FREE_THREADED_MINOR]
+    return {*builds, *(replace(build, free_threaded=True) for build in able)}
+
+
+def distinct_columns(builds: set[Build], compiler: str) -> dict[Build, Column]:
+    """Keeps a column only where it differs from the one before it, under its first patch release.
+
+    That is the one after the last that was seen to have the older layout.
+    """
     columns: dict[Build, Column] = {}
-    last = None
+    last, last_column = None, None
     for build in sorted(builds):
         column = measure(build, compiler)
-        if last != (build.minor, build.free_threaded, column):
-            columns[build] = column
-        last = (build.minor, build.free_threaded, column)
+        if not last or (last.minor, last.free_threaded) != (build.minor, build.free_threaded):
+            columns[replace(build, patch=0)] = column
+        elif column != last_column:
+            if last.patch == build.patch:
+                sys.exit(f"{last.include} and {build.include} give one release two layouts")
+            columns[replace(build, patch=last.patch + 1)] = column
+        last, last_column = build, column
     return columns
 
 
@@ -119,17 +136,11 @@ def render(columns: dict[Build, Column]) -> str:
         return ["__" if number == ABSENT else str(number) for number in numbers]
 
     builds = list(columns)
-    kinds = [(build.minor, build.free_threaded) for build in builds]
     lines = [
         "/* Written by scripts/layouts.py: one column for each distinct layout. */",
         row("BUILD", "minor", cells([build.minor for build in builds])),
         row("BUILD", "free_threaded", cells([int(build.free_threaded) for build in builds])),
-        # The oldest column of a minor version also stands for the patch releases before it.
-        row(
-            "BUILD",
-            "first_patch",
-            cells([b.patch if kinds[i] in kinds[:i] else 0 for i, b in enumerate(builds)]),
-        ),
+        row("BUILD", "first_patch", cells([build.patch for build in builds])),
     ]
     for i, field in enumerate(FIELDS):
         lines.append(row("VALUE", field.name, cells([c.values[i] for c in columns.values()])))
@@ -146,7 +157,8 @@ def main() -> None:
     parser.add_argument("--stdout", action="store_true", help="print the table, keep the file")
     parser.add_argument("prefixes", nargs="+", type=Path)
     options = parser.parse_args()
-    table = render(distinct_columns([Build.at(p) for p in options.prefixes], options.cc))
+    builds = with_free_threading([Build.at(prefix) for prefix in options.prefixes])
+    table = render(distinct_columns(builds, options.cc))
     if options.stdout:
         print(table, end="")
     else:

@@ -173,7 +173,15 @@ setup_bench() {
     conda_env austin austin=3.7.0
 }
 
-(($#)) || fail "name a group: build, lint, test, arm64, kernels or bench"
+setup_layouts() {
+    local name package
+    setup_build
+    while read -r name package; do
+        conda_env "headers/$name" --no-deps "$package"
+    done < <(grep '^[^#]' scripts/layout_releases.txt)
+}
+
+(($#)) || fail "name a group: build, lint, test, arm64, kernels, layouts or bench"
 for group; do
     declare -F "setup_$group" >/dev/null || fail "there is no group '$group'"
     "setup_$group"

@@ -18,7 +18,7 @@ WEB_SCRIPTS = $(call find_files,user/output,*.js)
 SHELL_SCRIPTS = .ci/run $(call find_files,scripts tests,*.sh)
 TIDY_SOURCES := $(wildcard user/main.c tests/bench/*.c tests/unit/*.c tests/tools/*.c) $(SOURCES) $(BPF_SOURCES)
 
-.PHONY: arm64 setup demo test test-e2e test-kernels bench format lint
+.PHONY: arm64 setup demo test test-e2e test-kernels bench layouts format lint
 .PHONY: lint-all lint-c lint-includes lint-python lint-shell lint-web
 
 setup:
@@ -53,6 +53,11 @@ bench:
 	scripts/setup.sh bench
 	$(MAKE) $(PARALLEL) all
 	$(MAKE) $(PARALLEL) run-bench
+
+layouts:
+	scripts/setup.sh layouts
+	python3 -B scripts/layouts.py \
+		$$(awk '/^[^#]/ { print "$(CACHE)/pybpfprof/envs/headers/" $$1 }' scripts/layout_releases.txt)
 
 format:
 	scripts/setup.sh lint

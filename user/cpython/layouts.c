@@ -40,6 +40,30 @@ static int find_column(const struct python_version *version)
     return -1;
 }
 
+static uint32_t interp_size_cell(bool published, int column)
+{
+    const struct row *row = rows;
+    while (row->published != published || row->member != offsetof(struct layout, interp_size))
+        row++;
+    return row->cells[column];
+}
+
+/* Not every patch release has been measured, and distributions backport. The size that a build
+ * publishes for its interpreter says more than its number. */
+static int refine_column(int column, struct memory *memory, remote_addr runtime)
+{
+    uint32_t place = interp_size_cell(true, column);
+    uint64_t size = layout_has(place) ? memory_pointer(memory, runtime + place) : ABSENT;
+    if (size == interp_size_cell(false, column))
+        return column;
+    for (int other = (int)COUNT_OF(build_minor) - 1; other >= 0; other--)
+        if (build_minor[other] == build_minor[column] &&
+            build_free_threaded[other] == build_free_threaded[column] &&
+            interp_size_cell(false, other) == size)
+            return other;
+    return column;
+}
+
 static void set_member(struct layout *layout, const struct row *row, uint32_t value)
 {
     memcpy((char *)layout + row->member, &value, sizeof(value));
@@ -124,6 +148,7 @@ struct error *layout_for(const struct python_version *version, struct memory *me
                          "every object. Use a build without it.",
                          name);
 
+    column = refine_column(column, memory, runtime);
     *out = (struct layout){0};
     for (const struct row *row = rows; row < rows + COUNT_OF(rows); row++)
         if (!row->published)
