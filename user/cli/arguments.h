@@ -34,6 +34,9 @@ struct arguments {
     bool version;
     char **operands; /* an stb_ds array that is NULL, or has a NULL after its last element */
     int pid;         /* 0 if none was given */
+    bool subprocesses;
+    bool json;
+    unsigned locals_level; /* how often --locals was given */
     bool mode_given;
     struct capture_options capture;
     uint64_t duration_ns; /* 0 for unlimited */

@@ -10,6 +10,7 @@
 
 const struct command *const commands[] = {
     &record_command,
+    &dump_command,
     &report_command,
     &doctor_command,
     NULL,

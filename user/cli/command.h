@@ -12,6 +12,7 @@ enum exit_status {
 /* How the option table names the commands that take an option. */
 enum command_bit {
     COMMAND_RECORD = 1 << 0,
+    COMMAND_DUMP = 1 << 2,
     COMMAND_REPORT = 1 << 3,
     COMMAND_DOCTOR = 1 << 6,
     COMMAND_ANY = 0xffff,
@@ -33,6 +34,7 @@ struct command {
 };
 
 extern const struct command record_command;
+extern const struct command dump_command;
 extern const struct command report_command;
 extern const struct command doctor_command;
 

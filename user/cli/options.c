@@ -105,6 +105,13 @@ static struct error *set_limit(struct arguments *arguments, const char *value)
     return value_count(value, &arguments->output.options.limit);
 }
 
+static struct error *show_more_locals(struct arguments *arguments, const char *value)
+{
+    (void)value;
+    arguments->locals_level++;
+    return NULL;
+}
+
 static struct error *set_compression(struct arguments *arguments, const char *value)
 {
     static const char *const names[] = {"auto", "none"};
@@ -178,9 +185,11 @@ static struct error *set_focus(struct arguments *arguments, const char *value)
 /* clang-format off */
 const struct cli_option cli_options[] = {
     {.heading = "Target",
-     .name = "pid", .letter = 'p', .value = "PID", .commands = SAMPLERS | COMMAND_DOCTOR,
-     .apply = set_pid,
+     .name = "pid", .letter = 'p', .value = "PID", .apply = set_pid,
+     .commands = SAMPLERS | COMMAND_DUMP | COMMAND_DOCTOR,
      .help = "attach to a running process"},
+    {.name = "subprocesses", .letter = 's', .commands = COMMAND_DUMP, .flag = FLAG(subprocesses),
+     .help = "its descendants too"},
     {.name = "exit-status", .commands = COMMAND_RECORD, .flag = FLAG(exit_status),
      .help = "exit with the launched command's status"},
 
@@ -220,6 +229,10 @@ const struct cli_option cli_options[] = {
      .help = "the same as --format raw"},
     {.name = "jsonl", .implied = "jsonl", .commands = WRITERS, .apply = add_format,
      .help = "the same as --format jsonl"},
+    {.name = "json", .letter = 'j', .commands = COMMAND_DUMP, .flag = FLAG(json),
+     .help = "an array of threads, as JSON"},
+    {.name = "locals", .letter = 'l', .commands = COMMAND_DUMP, .apply = show_more_locals,
+     .help = "the variables of each frame; repeat it (-ll) for longer values"},
     {.name = "binary", .implied = "recording", .commands = WRITERS, .apply = add_format,
      .help = "the same as --format recording"},
     {.name = "compression", .value = "KIND", .initial = "auto", .commands = WRITERS,
@@ -247,7 +260,8 @@ const struct cli_option cli_options[] = {
      .help = "one frame for each function, at its first line"},
     {.name = "nolineno", .commands = WRITERS, .apply = use_no_lines,
      .help = "one frame for each function, with no line"},
-    {.name = "full-filenames", .commands = WRITERS, .flag = FLAG(output.shape.full_filenames),
+    {.name = "full-filenames", .commands = WRITERS | COMMAND_DUMP,
+     .flag = FLAG(output.shape.full_filenames),
      .help = "whole paths, not cut to the package"},
     {.name = "threads", .letter = 't', .commands = WRITERS, .flag = FLAG(output.options.threads),
      .help = "a root frame for each thread"},
@@ -267,8 +281,8 @@ const struct cli_option cli_options[] = {
     {.heading = "Accepted for other profilers' command lines",
      .name = "all-threads", .letter = 'a', .commands = SAMPLERS,
      .help = "all threads are always profiled"},
-    {.name = "nonblocking", .alias = "blocking", .commands = SAMPLERS,
-     .help = "BPF needs no pause to read a whole stack"},
+    {.name = "nonblocking", .alias = "blocking", .commands = SAMPLERS | COMMAND_DUMP,
+     .help = "the target is never paused"},
     {.name = "hideprogress", .commands = SAMPLERS, .flag = FLAG(hide_progress), .hidden = true,
      .help = "no progress on a terminal"},
 

@@ -20,3 +20,9 @@ uint64_t clock_unix_ns(void)
 {
     return read_ns(CLOCK_REALTIME);
 }
+
+void clock_sleep_ns(uint64_t duration_ns)
+{
+    struct timespec duration = {(time_t)(duration_ns / NS_PER_S), (long)(duration_ns % NS_PER_S)};
+    nanosleep(&duration, NULL);
+}

@@ -1,10 +1,24 @@
+#include "os/threads.h"
+
+#include <sched.h>
+#include <string.h>
+
 #include "os/linux/proc.h"
 
-#include <string.h>
+/* Fields of a stat file, as proc(5) numbers them. */
+enum {
+    STAT_STATE = 3,
+    STAT_FLAGS = 9,
+    STAT_PROCESSOR = 39,
+    STAT_POLICY = 41,
+};
 
 enum {
     TASK_EXITING = 0x4, /* PF_EXITING */
 };
+
+static int joined_cpu = -1;
+static cpu_set_t own_cpus;
 
 static char *read_thread_entry(const struct process *process, int tid, const char *name)
 {
@@ -15,12 +29,90 @@ static char *read_thread_entry(const struct process *process, int tid, const cha
     return file && getdelim(&text, &capacity, '\0', file) > 0 ? TAKE(text) : NULL;
 }
 
-bool process_has_thread(const struct process *process, int tid)
+/* The second field is a name, which may hold anything. */
+static const char *stat_field(const char *stat, int number)
+{
+    const char *at = strrchr(stat, ')');
+    for (int i = 2; at && i < number; i++)
+        at = strchr(at + 1, ' ');
+    return at ? at + 1 : "";
+}
+
+static long stat_number(const char *stat, int number)
+{
+    return strtol(stat_field(stat, number), NULL, 10);
+}
+
+static char *read_live_stat(const struct process *process, int tid)
 {
     AUTO(heap) char *stat = read_thread_entry(process, tid, "stat");
-    /* The name may hold anything. After it come the state, five numbers and the flags. */
-    const char *at = stat ? strrchr(stat, ')') : NULL;
-    for (int i = 0; at && i < 7; i++)
-        at = strchr(at + 1, ' ');
-    return at && !(strtoul(at, NULL, 10) & TASK_EXITING);
+    return stat && !(stat_number(stat, STAT_FLAGS) & TASK_EXITING) ? TAKE(stat) : NULL;
+}
+
+bool process_has_thread(const struct process *process, int tid)
+{
+    AUTO(heap) char *stat = read_live_stat(process, tid);
+    return stat;
+}
+
+/* `key` runs from the newline to the colon. Some lines have several numbers. */
+static long long last_number(const char *status, const char *key)
+{
+    char *at = status ? strstr(status, key) : NULL;
+    if (!at)
+        return -1;
+    long long number = -1;
+    for (at += strlen(key); *at == '\t';)
+        number = strtoll(at + 1, &at, 10);
+    return number;
+}
+
+int thread_own_id(const struct process *process, int tid)
+{
+    AUTO(heap) char *status = read_thread_entry(process, tid, "status");
+    long long id = last_number(status, "\nNSpid:");
+    return id > 0 ? (int)id : tid;
+}
+
+bool thread_status_read(const struct process *process, int tid, struct thread_status *out)
+{
+    /* In this order: a thread that was seen off the CPU has its last switch in the count. */
+    AUTO(heap) char *stat = read_live_stat(process, tid);
+    AUTO(heap) char *status = read_thread_entry(process, tid, "status");
+    if (!stat || !status)
+        return false;
+
+    char letter = *stat_field(stat, STAT_STATE);
+    long policy = stat_number(stat, STAT_POLICY);
+    out->state = letter == 'R'                    ? RUN_WANTS_CPU
+                 : letter == 'T' || letter == 't' ? RUN_STOPPED
+                                                  : RUN_BLOCKED;
+    out->cpu = (int)stat_number(stat, STAT_PROCESSOR);
+    out->off_cpu = out->state != RUN_WANTS_CPU || out->cpu == joined_cpu;
+    out->realtime = policy != SCHED_OTHER && policy != SCHED_BATCH && policy != SCHED_IDLE;
+    out->switches = (uint64_t)(last_number(status, "\nvoluntary_ctxt_switches:") +
+                               last_number(status, "\nnonvoluntary_ctxt_switches:"));
+    return true;
+}
+
+bool cpu_join(const struct thread_status *status)
+{
+    if (joined_cpu < 0 && sched_getaffinity(0, sizeof(own_cpus), &own_cpus) != 0)
+        return false;
+    if (status->realtime || !CPU_ISSET(status->cpu, &own_cpus))
+        return false;
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET(status->cpu, &one);
+    if (sched_setaffinity(0, sizeof(one), &one) != 0)
+        return false;
+    joined_cpu = status->cpu;
+    return true;
+}
+
+void cpu_leave(void)
+{
+    if (joined_cpu >= 0)
+        sched_setaffinity(0, sizeof(own_cpus), &own_cpus);
+    joined_cpu = -1;
 }

@@ -1,0 +1,131 @@
+#include "capture/snapshot.h"
+
+#include "base/containers.h"
+#include "base/log.h"
+#include "capture/discovery.h"
+#include "capture/thread_reader.h"
+#include "cpython/thread_names.h"
+
+/* Threads are read one after another, so a GIL can pass from one to the next meanwhile. */
+static bool is_held(const struct snapshot_thread *threads, uint64_t gil)
+{
+    for (ptrdiff_t i = 0; i < arrlen(threads); i++)
+        if (threads[i].gil == gil)
+            return true;
+    return false;
+}
+
+static struct snapshot_thread *read_threads(const struct thread_reader *reader)
+{
+    struct process *process = reader->process;
+    AUTO(located_threads) struct located_thread *located = threads_locate(process, reader->runtime);
+    struct thread_names names = {0};
+    struct snapshot_thread *threads = NULL;
+    for (ptrdiff_t i = 0; i < arrlen(located); i++) {
+        /* The name comes first: a thread that is still there afterwards had this ident all along.
+         */
+        AUTO(heap) char *name = NULL;
+        name =
+            thread_names_find(&names, process_memory(process), reader->runtime, located[i].ident);
+        struct snapshot_thread thread = {0};
+        if (!thread_read(reader, &located[i], &thread))
+            continue;
+        /* That is what `threading` will call it, if it is ever imported. */
+        if (!name && thread.tid == process_pid(process))
+            name = xstrdup("MainThread");
+        thread.name = TAKE(name);
+        if (thread.gil && is_held(threads, thread.gil))
+            thread.gil = 0;
+        arrput(threads, thread);
+    }
+    return threads;
+}
+
+static struct error *add_process(struct snapshot *snapshot, struct process *process,
+                                 struct snapshot_options options)
+{
+    int pid = process_pid(process);
+    struct python python;
+    AUTO(heap) char *path = NULL;
+    TRY(discover_python(process, &python, &path));
+    if (python.state == RUNTIME_ABSENT) {
+        AUTO(heap) char *name = process_name(process);
+        return error_new(ERROR_NOT_PYTHON,
+                         "process %d (%s) is not running CPython. If its children do, add "
+                         "--subprocesses.",
+                         pid, name);
+    }
+
+    AUTO(heap) char *command = process_command(process);
+    struct packages packages = {0};
+    struct thread_reader reader = {process, &python.runtime, snapshot->tables,
+                                   options.full_filenames ? NULL : &packages,
+                                   options.repr_limit_bytes};
+    struct snapshot_thread *threads = read_threads(&reader);
+    packages_clear(&packages);
+    if (!threads)
+        return error_new(ERROR_NOT_PYTHON,
+                         "process %d has no Python threads: its interpreter has not started, or "
+                         "has shut down.",
+                         pid);
+
+    char version[VERSION_TEXT_BYTES];
+    version_text(&python.version, version);
+    struct snapshot_process entry = {.pid = pid,
+                                     .command = TAKE(command),
+                                     .python = xstrdup(version),
+                                     .python_path = TAKE(path),
+                                     .threads = threads};
+    arrput(snapshot->processes, entry);
+    return NULL;
+}
+
+static struct error *add_descendant(struct snapshot *snapshot, int pid,
+                                    struct snapshot_options options)
+{
+    AUTO(process) struct process *process = NULL;
+    TRY(process_open(pid, &process));
+    TRY(add_process(snapshot, process, options));
+
+    struct snapshot_process *entry = &arrlast(snapshot->processes);
+    entry->parent_pid = process_parent(process);
+    AUTO(process) struct process *parent = NULL;
+    AUTO(error) struct error *gone = process_open(entry->parent_pid, &parent);
+    entry->parent_command = gone ? xstrdup("") : process_command(parent);
+    return NULL;
+}
+
+/* Takes the error over. Returns whether a process that may run Python was left out. */
+static bool report_omission(struct error *error)
+{
+    bool matters = error && error->kind != ERROR_NOT_PYTHON && error->kind != ERROR_NO_PROCESS;
+    if (matters)
+        log_message("%s", error->message);
+    error_free(error);
+    return matters;
+}
+
+static struct error *add_family(struct snapshot *snapshot, struct process *root,
+                                struct snapshot_options options)
+{
+    AUTO(array) int *descendants = process_descendants(root);
+    bool omitted = report_omission(add_process(snapshot, root, options));
+    for (ptrdiff_t i = 0; i < arrlen(descendants); i++)
+        omitted |= report_omission(add_descendant(snapshot, descendants[i], options));
+    if (snapshot->processes)
+        return NULL;
+    return error_new(ERROR_NOT_PYTHON, "neither process %d nor any of its descendants %s.",
+                     process_pid(root), omitted ? "could be read" : "is running CPython");
+}
+
+struct error *snapshot_take(int pid, struct snapshot_options options, struct snapshot **out)
+{
+    AUTO(process) struct process *process = NULL;
+    TRY(process_open(pid, &process));
+    AUTO(snapshot) struct snapshot *snapshot = xalloc(sizeof(*snapshot));
+    snapshot->tables = tables_new();
+    snapshot->has_variables = options.repr_limit_bytes;
+    TRY((options.descendants ? add_family : add_process)(snapshot, process, options));
+    *out = TAKE(snapshot);
+    return NULL;
+}

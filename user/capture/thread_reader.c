@@ -1,0 +1,256 @@
+#include "capture/thread_reader.h"
+
+#include "base/containers.h"
+#include "base/units.h"
+#include "cpython/locals.h"
+#include "cpython/repr.h"
+#include "cpython/stack.h"
+#include "os/clock.h"
+#include "os/threads.h"
+
+enum {
+    STILL_TRIES = 12,
+    STEADY_TRIES = 256,
+    /* Two are not enough: a loop is periodic, so it tears in the same way again and again. */
+    AGREEING_READS = 12,
+    MAX_NAME_LENGTH = 256,
+};
+
+#define PATIENCE_NS (200 * NS_PER_MS) /* for each of the two ways to read a thread */
+#define RETRY_DELAY_NS (100 * NS_PER_US)
+
+struct located_thread *threads_locate(struct process *process, const struct runtime *runtime)
+{
+    AUTO(array) struct py_thread *states = py_threads_list(process_memory(process), runtime);
+    AUTO(array) struct thread_identity *identities = NULL;
+    struct located_thread *threads = NULL;
+    struct {
+        uint64_t key; /* ident; its index is that of the two arrays */
+        bool value;
+    } *known = NULL;
+    for (ptrdiff_t i = arrlen(states) - 1; i >= 0; i--) {
+        uint64_t ident = states[i].ident;
+        if (!ident) /* its thread has yet to start */
+            continue;
+        if (hmgeti(known, ident) < 0) {
+            hmput(known, ident, true);
+            arrput(threads, (struct located_thread){.ident = ident});
+            arrput(identities, ((struct thread_identity){ident, states[i].native_id, 0}));
+        }
+        struct located_thread *thread = &threads[hmgeti(known, ident)];
+        arrins(thread->states, 0, states[i].address);
+    }
+    hmfree(known);
+
+    threads_identify(process, identities, arrlenu(identities));
+    for (ptrdiff_t i = 0; i < arrlen(identities); i++)
+        threads[i].tid = identities[i].tid;
+    return threads;
+}
+
+void located_threads_cleanup(struct located_thread **threads)
+{
+    for (ptrdiff_t i = 0; i < arrlen(*threads); i++)
+        arrfree((*threads)[i].states);
+    arrfree(*threads);
+}
+
+static struct snapshot_variable *describe_variables(const struct thread_reader *reader,
+                                                    const struct py_frame *frame)
+{
+    struct objects objects = {process_memory(reader->process), &reader->runtime->layout};
+    AUTO(array) struct py_variable *variables = frame_variables(&objects, frame);
+    struct snapshot_variable *described = NULL;
+    for (ptrdiff_t i = 0; i < arrlen(variables); i++) {
+        char *name = str_read(&objects, variables[i].name, MAX_NAME_LENGTH);
+        struct snapshot_variable variable = {
+            .name = name ? name : xstrdup(MARKER_UNKNOWN),
+            .repr = object_repr(&objects, variables[i].value, reader->repr_limit_bytes),
+            .address = variables[i].value,
+            .is_argument = variables[i].is_argument,
+        };
+        arrput(described, variable);
+    }
+    return described;
+}
+
+static struct snapshot_frame describe_call(const struct thread_reader *reader,
+                                           const struct py_call *call,
+                                           const struct function *function)
+{
+    const char *path = function->path;
+    if (path && reader->packages)
+        path = packages_short_path(reader->packages, reader->process, path);
+    struct frame frame = function_frame(reader->tables, function, path);
+    if (frame.kind == FRAME_PYTHON)
+        frame.line = function_line(function, call->offset_bytes);
+    return (struct snapshot_frame){
+        .frame = tables_add_frame(reader->tables, frame),
+        .from_c = call->from_c,
+        .variables = reader->repr_limit_bytes ? describe_variables(reader, &call->frame) : NULL,
+    };
+}
+
+static void describe_calls(const struct thread_reader *reader, const struct py_stack *stack,
+                           struct snapshot_frame **frames)
+{
+    /* Only for this stack: by the time of the next, the address may be another function's. */
+    struct {
+        remote_addr key;
+        struct function *value;
+    } *functions = NULL;
+    for (ptrdiff_t i = 0; i < arrlen(stack->calls); i++) {
+        const struct py_call *call = &stack->calls[i];
+        struct function *function = hmget(functions, call->code.address);
+        if (!function) {
+            function = function_load(process_memory(reader->process), &reader->runtime->layout,
+                                     &call->code, NULL);
+            hmput(functions, call->code.address, function);
+        }
+        arrput(*frames, describe_call(reader, call, function));
+    }
+    for (ptrdiff_t i = 0; i < hmlen(functions); i++)
+        function_free(functions[i].value);
+    hmfree(functions);
+}
+
+static void add_marker(struct tables *tables, const char *name, struct snapshot_frame **frames)
+{
+    arrput(*frames, (struct snapshot_frame){.frame = tables_add_marker(tables, name)});
+}
+
+/* Where the GIL is switched off, an attached thread holds nothing. */
+static remote_addr held_gil(struct memory *memory, const struct runtime *runtime,
+                            const struct py_thread *thread)
+{
+    remote_addr gil = gil_address(memory, runtime, thread->interp);
+    bool holds = py_thread_holds_gil(memory, runtime, thread) &&
+                 gil_read(memory, &runtime->layout, gil).locked;
+    return holds ? gil : 0;
+}
+
+static void describe(const struct thread_reader *reader, const struct located_thread *thread,
+                     const struct py_stack *stack, struct snapshot_thread *out)
+{
+    struct memory *memory = process_memory(reader->process);
+    uint32_t interp_id = py_interp_id(memory, &reader->runtime->layout, stack->thread.interp);
+    out->tid = thread->tid;
+    out->ident = thread->ident;
+    out->gil = held_gil(memory, reader->runtime, &stack->thread);
+    describe_calls(reader, stack, &out->frames);
+    if (interp_id && out->frames) {
+        AUTO(heap) char *name = xformat(MARKER_SUBINTERPRETER, interp_id);
+        add_marker(reader->tables, name, &out->frames);
+    }
+    if (stack->truncated || stack->broken)
+        add_marker(reader->tables, MARKER_TRUNCATED, &out->frames);
+}
+
+static bool read_stack(const struct thread_reader *reader, const struct located_thread *thread,
+                       struct py_stack *out)
+{
+    return py_stack_read(process_memory(reader->process), &reader->runtime->layout, thread->ident,
+                         thread->states, arrlenu(thread->states), out);
+}
+
+static bool read_status(const struct thread_reader *reader, const struct located_thread *thread,
+                        struct thread_status *out)
+{
+    return thread->tid && thread_status_read(reader->process, thread->tid, out);
+}
+
+static enum activity activity_of(const struct thread_status *status)
+{
+    static const enum activity activities[] = {
+        [RUN_WANTS_CPU] = ACTIVITY_ACTIVE,
+        [RUN_BLOCKED] = ACTIVITY_IDLE,
+        [RUN_STOPPED] = ACTIVITY_STOPPED,
+    };
+    return activities[status->state];
+}
+
+bool thread_read_still(const struct thread_reader *reader, const struct located_thread *thread,
+                       struct snapshot_thread *out)
+{
+    AUTO(py_stack) struct py_stack stack = {0};
+    struct thread_status before;
+    struct thread_status after;
+    if (!read_status(reader, thread, &before) || !before.off_cpu ||
+        !read_stack(reader, thread, &stack) || stack.broken)
+        return false;
+    describe(reader, thread, &stack, out);
+    if (!read_status(reader, thread, &after) || !thread_stood_still(&before, &after)) {
+        snapshot_thread_clear(out);
+        return false;
+    }
+    out->activity = activity_of(&before);
+    out->evidence = EVIDENCE_EXACT;
+    return true;
+}
+
+/* A busy thread stands still too, while we have our turn on its CPU. */
+static bool catch_still(const struct thread_reader *reader, const struct located_thread *thread,
+                        struct snapshot_thread *out)
+{
+    uint64_t deadline_ns = clock_monotonic_ns() + PATIENCE_NS;
+    for (int i = 0; i < STILL_TRIES && clock_monotonic_ns() < deadline_ns; i++) {
+        struct thread_status status;
+        if (!read_status(reader, thread, &status))
+            return false;
+        if (status.state == RUN_WANTS_CPU)
+            cpu_join(&status);
+        bool caught = thread_read_still(reader, thread, out);
+        cpu_leave();
+        if (caught)
+            return true;
+        clock_sleep_ns(RETRY_DELAY_NS); /* it may be halfway through a call */
+    }
+    return false;
+}
+
+static bool read_moving(const struct thread_reader *reader, const struct located_thread *thread,
+                        struct snapshot_thread *out)
+{
+    AUTO(py_stack) struct py_stack kept = {.broken = true};
+    AUTO(py_stack) struct py_stack latest = {0};
+    uint64_t deadline_ns = clock_monotonic_ns() + PATIENCE_NS;
+    int agreeing = 0;
+    for (int i = 0; i < STEADY_TRIES && agreeing < AGREEING_READS; i++) {
+        if (i >= AGREEING_READS && clock_monotonic_ns() > deadline_ns)
+            break;
+        if (!read_stack(reader, thread, &latest))
+            return false;
+        agreeing = py_stacks_agree(&kept, &latest) ? agreeing + 1 : 1;
+        if (kept.broken || !latest.broken) {
+            struct py_stack spare = kept;
+            kept = latest;
+            latest = spare;
+        }
+    }
+    describe(reader, thread, &kept, out);
+    out->evidence = agreeing == AGREEING_READS ? EVIDENCE_STEADY : EVIDENCE_NONE;
+    /* Names and variables were read later than the frames. */
+    if (!read_stack(reader, thread, &latest) || !py_stacks_agree(&kept, &latest))
+        out->evidence = EVIDENCE_NONE;
+    return true;
+}
+
+bool thread_read(const struct thread_reader *reader, const struct located_thread *thread,
+                 struct snapshot_thread *out)
+{
+    if (catch_still(reader, thread, out))
+        return true;
+    if (!read_moving(reader, thread, out))
+        return false;
+
+    struct thread_status status;
+    if (read_status(reader, thread, &status)) {
+        out->activity = activity_of(&status);
+        return true;
+    }
+    /* With no id to ask about, only its frames tell a live thread from a state that was freed. */
+    bool exists = !thread->tid && out->frames;
+    if (!exists)
+        snapshot_thread_clear(out);
+    return exists;
+}

@@ -1,0 +1,36 @@
+/* Reads the stacks of a process's threads from outside, without stopping them. */
+#pragma once
+
+#include "capture/frames.h"
+#include "profile/snapshot.h"
+
+/* A thread that has a state in at least one interpreter. */
+struct located_thread {
+    uint64_t ident;
+    int tid;             /* 0 if it cannot be told */
+    remote_addr *states; /* stb_ds array */
+};
+
+/* An stb_ds array, oldest first, for AUTO(located_threads). */
+struct located_thread *threads_locate(struct process *process, const struct runtime *runtime);
+void located_threads_cleanup(struct located_thread **threads);
+
+/* It owns none of these. */
+struct thread_reader {
+    struct process *process;
+    const struct runtime *runtime;
+    struct tables *tables;
+    struct packages *packages; /* NULL for whole paths */
+    size_t repr_limit_bytes;   /* 0 for no variables */
+};
+
+/* Each of these takes a zeroed `out`, fills in all but its name, and leaves it zeroed if it fails.
+ */
+
+/* Succeeds only if the thread was off the CPU throughout, so the stack is exact. It never waits. */
+bool thread_read_still(const struct thread_reader *reader, const struct located_thread *thread,
+                       struct snapshot_thread *out);
+
+/* Gets the best evidence that some milliseconds allow. Fails only if the thread has ended. */
+bool thread_read(const struct thread_reader *reader, const struct located_thread *thread,
+                 struct snapshot_thread *out);

@@ -1,0 +1,125 @@
+#include "cpython/stack.h"
+
+#include <string.h>
+
+#include "base/containers.h"
+#include "base/scope.h"
+
+enum {
+    MAX_LIST_STEPS = 1 << 17,
+    LIST_TRIES = 8,
+};
+
+/* Returns false if it met a state that was being freed. */
+static bool list_once(struct memory *memory, const struct runtime *runtime, struct py_thread **out)
+{
+    const struct layout *layout = &runtime->layout;
+    struct thread_buffer buffer = {0};
+    int steps = 0;
+    remote_addr interp = memory_pointer(memory, runtime->interpreters);
+    for (; interp && steps++ < MAX_LIST_STEPS;
+         interp = memory_pointer(memory, interp + layout->interp_next)) {
+        struct py_thread thread = {.next = memory_pointer(memory, interp + layout->interp_threads)};
+        while (thread.next && steps++ < MAX_LIST_STEPS) {
+            if (!py_thread_read(memory, layout, thread.next, &buffer, &thread) ||
+                thread.interp != interp)
+                return false;
+            arrput(*out, thread);
+        }
+    }
+    return true;
+}
+
+/* New states join at the head. A list that ends where it did before was not cut short by a state
+ * that left under our feet. */
+struct py_thread *py_threads_list(struct memory *memory, const struct runtime *runtime)
+{
+    struct py_thread *threads = NULL;
+    remote_addr last_end = 0;
+    for (int i = 0; i < LIST_TRIES; i++) {
+        arrfree(threads);
+        bool whole = list_once(memory, runtime, &threads);
+        remote_addr end = whole && threads ? arrlast(threads).address : 0;
+        if (end && end == last_end)
+            break;
+        last_end = end;
+    }
+    return threads;
+}
+
+static enum walk_result walk_calls(struct memory *memory, const struct layout *layout,
+                                   struct py_stack *stack)
+{
+    struct walk walk = {0};
+    struct code_buffer buffer = {0};
+    struct py_call call = {0};
+    walk_start(&walk, &stack->thread);
+    for (;;) {
+        enum walk_result result = walk_step(memory, layout, &walk);
+        if (result == WALK_FRAME) {
+            call.frame = walk.frame;
+            call.from_c = walk.frame.is_entry;
+            if (call.code.address != walk.frame.code &&
+                !code_header_read(memory, layout, walk.frame.code, &buffer, &call.code))
+                return WALK_UNREADABLE;
+            result = walk_locate(memory, layout, &walk.frame, call.code.start_bytes,
+                                 call.code.size_bytes, &call.offset_bytes);
+        }
+        if (result == WALK_SKIP) {
+            if (walk.frame.is_entry && arrlen(stack->calls))
+                arrlast(stack->calls).from_c = true;
+            continue;
+        }
+        stack->truncated = result == WALK_FRAME && arrlen(stack->calls) == WALK_MAX_FRAMES;
+        if (result != WALK_FRAME || stack->truncated)
+            return stack->truncated ? WALK_END : result;
+        arrput(stack->calls, call);
+    }
+}
+
+static int rank(const struct py_thread *thread)
+{
+    return 1 + 2 * py_thread_is_in_python(thread) + thread->active;
+}
+
+bool py_stack_read(struct memory *memory, const struct layout *layout, uint64_t ident,
+                   const remote_addr *states, size_t state_count, struct py_stack *out)
+{
+    arrfree(out->calls);
+    *out = (struct py_stack){0};
+    struct thread_buffer buffer = {0};
+    int best = 0;
+    for (size_t i = 0; i < state_count; i++) {
+        struct py_thread thread;
+        if (!py_thread_read(memory, layout, states[i], &buffer, &thread) || thread.ident != ident)
+            continue;
+        out->broken |= !py_thread_read_frame(memory, layout, &buffer, &thread);
+        if (rank(&thread) > best) {
+            best = rank(&thread);
+            out->thread = thread;
+        }
+    }
+    if (py_thread_is_in_python(&out->thread))
+        out->broken |= walk_calls(memory, layout, out) != WALK_END;
+    return best;
+}
+
+bool py_stacks_agree(const struct py_stack *a, const struct py_stack *b)
+{
+    if (a->broken || b->broken || a->thread.address != b->thread.address ||
+        arrlen(a->calls) != arrlen(b->calls))
+        return false;
+    for (ptrdiff_t i = 0; i < arrlen(a->calls); i++) {
+        const struct py_call *x = &a->calls[i];
+        const struct py_call *y = &b->calls[i];
+        if (x->frame.address != y->frame.address || (i && x->offset_bytes != y->offset_bytes) ||
+            memcmp(&x->code, &y->code, sizeof(x->code)) != 0)
+            return false;
+    }
+    return true;
+}
+
+void py_stack_cleanup(struct py_stack *stack)
+{
+    arrfree(stack->calls);
+}

@@ -1,0 +1,38 @@
+/* Lists thread states and walks their frames from outside the process.
+ *
+ * Nothing here knows whether a thread stood still meanwhile: that is for the caller to establish.
+ */
+#pragma once
+
+#include "cpython/walk.h"
+
+/* An stb_ds array of the states of all interpreters, newest first, without their frames. */
+struct py_thread *py_threads_list(struct memory *memory, const struct runtime *runtime);
+
+struct py_call {
+    struct py_frame frame;
+    struct code_header code;
+    uint32_t offset_bytes;
+    bool from_c;
+};
+
+struct py_stack {
+    struct py_thread thread;
+    struct py_call *calls; /* stb_ds array, top first */
+    bool truncated;        /* at WALK_MAX_FRAMES */
+    bool broken;           /* `calls` is as far as the walk came */
+};
+
+/* Reads the stack of the thread `ident`, which may have a state in each interpreter. Of `states`,
+ * the active one wins, then the first with frames. Returns false if none is that thread's any more.
+ * `out` starts as zeroes, and can be used again. */
+bool py_stack_read(struct memory *memory, const struct layout *layout, uint64_t ident,
+                   const remote_addr *states, size_t state_count, struct py_stack *out);
+
+/* Whether both are whole, with the same calls from the same places. The top frame may have moved
+ * on.
+ */
+bool py_stacks_agree(const struct py_stack *a, const struct py_stack *b);
+
+/* For AUTO(py_stack). */
+void py_stack_cleanup(struct py_stack *stack);

@@ -1,0 +1,76 @@
+#include "base/containers.h"
+#include "output/json.h"
+#include "output/snapshot.h"
+
+static void write_variables(struct json *json, const struct snapshot_variable *variables)
+{
+    json_begin_array(json, "locals");
+    for (ptrdiff_t i = 0; i < arrlen(variables); i++) {
+        json_begin_object(json, NULL);
+        json_string(json, "name", variables[i].name);
+        json_uint(json, "addr", variables[i].address);
+        json_bool(json, "arg", variables[i].is_argument);
+        json_string(json, "repr", variables[i].repr);
+        json_end_object(json);
+    }
+    json_end_array(json);
+}
+
+static void write_frame(struct json *json, const struct snapshot *snapshot,
+                        const struct snapshot_frame *entry)
+{
+    const struct tables *tables = snapshot->tables;
+    struct frame frame = tables_frame(tables, entry->frame);
+    json_begin_object(json, NULL);
+    json_string(json, "name", tables_string(tables, frame.name));
+    json_string(json, "filename", tables_string(tables, frame.path));
+    json_null(json, "module");
+    json_string(json, "short_filename", tables_string(tables, frame.file));
+    json_int(json, "line", frame.line);
+    if (snapshot->has_variables)
+        write_variables(json, entry->variables);
+    else
+        json_null(json, "locals");
+    json_bool(json, "is_entry", entry->from_c);
+    json_bool(json, "is_shim_entry", false);
+    json_end_object(json);
+}
+
+static void write_thread(struct json *json, const struct snapshot *snapshot, int pid,
+                         const struct snapshot_thread *thread)
+{
+    json_begin_object(json, NULL);
+    json_int(json, "pid", pid);
+    json_uint(json, "thread_id", thread->ident);
+    if (thread->name)
+        json_string(json, "thread_name", thread->name);
+    else
+        json_null(json, "thread_name");
+    if (thread->tid)
+        json_int(json, "os_thread_id", thread->tid);
+    else
+        json_null(json, "os_thread_id");
+    json_bool(json, "active", thread->activity == ACTIVITY_ACTIVE);
+    json_bool(json, "owns_gil", thread->gil);
+    json_begin_array(json, "frames");
+    for (ptrdiff_t i = 0; i < arrlen(thread->frames); i++)
+        write_frame(json, snapshot, &thread->frames[i]);
+    json_end_array(json);
+    json_null(json, "process_info");
+    json_string(json, "activity", activity_names[thread->activity]);
+    json_string(json, "evidence", evidence_names[thread->evidence]);
+    json_end_object(json);
+}
+
+void snapshot_write_json(FILE *file, const struct snapshot *snapshot)
+{
+    struct json json = {.file = file};
+    json_begin_array(&json, NULL);
+    for (ptrdiff_t i = 0; i < arrlen(snapshot->processes); i++) {
+        const struct snapshot_process *process = &snapshot->processes[i];
+        /* py-spy has the newest thread first here, and last in its text. */
+        for (ptrdiff_t j = arrlen(process->threads) - 1; j >= 0; j--)
+            write_thread(&json, snapshot, process->pid, &process->threads[j]);
+    }
+    json_end_array(&json);
+}

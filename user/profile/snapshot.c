@@ -1,0 +1,56 @@
+#include "profile/snapshot.h"
+
+#include "base/containers.h"
+
+const char *const activity_names[ACTIVITY_COUNT] = {
+    [ACTIVITY_UNKNOWN] = "unknown",
+    [ACTIVITY_ACTIVE] = "active",
+    [ACTIVITY_IDLE] = "idle",
+    [ACTIVITY_STOPPED] = "stopped",
+};
+
+const char *const evidence_names[EVIDENCE_COUNT] = {
+    [EVIDENCE_NONE] = "unsteady",
+    [EVIDENCE_STEADY] = "steady",
+    [EVIDENCE_EXACT] = "exact",
+};
+
+static void release_frame(struct snapshot_frame *frame)
+{
+    for (ptrdiff_t i = 0; i < arrlen(frame->variables); i++) {
+        free(frame->variables[i].name);
+        free(frame->variables[i].repr);
+    }
+    arrfree(frame->variables);
+}
+
+void snapshot_thread_clear(struct snapshot_thread *thread)
+{
+    for (ptrdiff_t i = 0; i < arrlen(thread->frames); i++)
+        release_frame(&thread->frames[i]);
+    arrfree(thread->frames);
+    free(thread->name);
+    *thread = (struct snapshot_thread){0};
+}
+
+static void release_process(struct snapshot_process *process)
+{
+    for (ptrdiff_t i = 0; i < arrlen(process->threads); i++)
+        snapshot_thread_clear(&process->threads[i]);
+    arrfree(process->threads);
+    free(process->command);
+    free(process->python);
+    free(process->python_path);
+    free(process->parent_command);
+}
+
+void snapshot_free(struct snapshot *snapshot)
+{
+    if (!snapshot)
+        return;
+    for (ptrdiff_t i = 0; i < arrlen(snapshot->processes); i++)
+        release_process(&snapshot->processes[i]);
+    arrfree(snapshot->processes);
+    tables_free(snapshot->tables);
+    free(snapshot);
+}
