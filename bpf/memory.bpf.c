@@ -39,11 +39,19 @@ struct {
     __uint(max_entries, 1 << 15);
 } memory_parts SEC(".maps");
 
+/* A run of pages, for all of which one that is chosen at random stands. */
+struct stride {
+    uint32_t length;
+    uint32_t chosen;
+    uint32_t passed;
+};
+
 struct meter {
     uint64_t own_address;
     uint64_t map_address;
     uint64_t cpu_offset;
-    uint64_t passed_pages[2]; /* of growth and of shrinking */
+    struct stride growth;
+    struct stride shrinking;
     struct budget budget;
 };
 
@@ -98,28 +106,32 @@ static inline int64_t part_moved(uint64_t mm, int64_t owner, uint32_t image, int
     return 0;
 }
 
-/* One page, chosen at random, in each stride of pages stands for that stride. */
-static inline uint64_t chosen_before(uint64_t position, uint64_t stride, uint64_t seed)
+/* Moves along a stride, as far as its end. Returns its length if that passes the chosen page. */
+static inline uint32_t stride_advance(struct stride *stride, uint32_t *pages)
 {
-    uint64_t index = position / stride;
-    return index + (position % stride > hash_mix(hash_mix(seed, index), seed) % stride);
+    uint32_t from = stride->passed;
+    uint32_t step = *pages < stride->length - from ? *pages : stride->length - from;
+    stride->passed += step;
+    *pages -= step;
+    return from <= stride->chosen && stride->chosen < stride->passed ? stride->length : 0;
 }
 
-/* Returns the pages to report, whose mean is `pages` whatever came before. Growth and shrinking are
- * counted apart, so that neither hides the other. */
+/* Returns the pages to report, whose mean is `pages`. Growth and shrinking are counted apart, so
+ * that neither hides the other. A stride that changed its length halfway would bring a bias. */
 static inline int64_t thin_out(struct meter *meter, int64_t pages)
 {
-    uint64_t doublings = meter->budget.debt_ns / DEBT_STEP_NS;
-    uint64_t stride = STRIDE_PAGES << (doublings < MAX_DOUBLINGS ? doublings : MAX_DOUBLINGS);
-    uint64_t count = pages < 0 ? -pages : pages;
-    if (count >= stride)
+    if (pages >= STRIDE_PAGES || pages <= -STRIDE_PAGES)
         return pages;
-    uint64_t *passed = &meter->passed_pages[pages < 0 ? 1 : 0];
-    uint64_t seed = hash_mix(controls.salt, 2 * bpf_get_smp_processor_id() + (pages < 0));
-    uint64_t chosen =
-        chosen_before(*passed + count, stride, seed) - chosen_before(*passed, stride, seed);
-    *passed += count;
-    return (int64_t)(pages < 0 ? -chosen * stride : chosen * stride);
+    struct stride *stride = pages < 0 ? &meter->shrinking : &meter->growth;
+    uint32_t left = pages < 0 ? -pages : pages;
+    int64_t reported = stride_advance(stride, &left);
+    if (left) {
+        uint64_t doublings = meter->budget.debt_ns / DEBT_STEP_NS;
+        uint32_t length = STRIDE_PAGES << (doublings < MAX_DOUBLINGS ? doublings : MAX_DOUBLINGS);
+        *stride = (struct stride){.length = length, .chosen = bpf_get_prandom_u32() % length};
+        reported += stride_advance(stride, &left);
+    }
+    return pages < 0 ? -reported : reported;
 }
 
 static inline int send_change(struct target *target, const struct record *now, int64_t pages)
@@ -171,10 +183,9 @@ static inline int64_t follow_cpu_parts(uint64_t mm, uint32_t image, struct meter
     bpf_probe_read_kernel(&own, sizeof(own),
                           (void *)BPF_CORE_READ(counter, counters) + cpu_offset(meter));
     int64_t pages = part_moved(mm, bpf_get_smp_processor_id(), image, own);
-    /* Folding leaves this CPU's part at 0. At other times the shared part's moves are another's. */
-    struct part_key key = {mm, SHARED_PART};
-    const struct part *shared = bpf_map_lookup_elem(&memory_parts, &key);
-    if (!own || !shared || (image && shared->image != image))
+    /* Folding leaves this CPU's part at 0. At other times the shared part's moves are another's,
+     * and it is read only with a part that is new, to have a starting point. */
+    if (!own || !pages)
         pages += part_moved(mm, SHARED_PART, image, BPF_CORE_READ(counter, count));
     return pages;
 }

@@ -40,6 +40,12 @@ def test_churn_is_seen_both_ways_and_cancels(leak):
     assert abs(net_bytes(samples)) < 0.02 * churned
 
 
+def test_the_net_of_busy_threads_is_what_the_kernel_counts(record, python):
+    profile = record("--mode", "memory", "--", python, WORKLOADS / "leak_in_threads.py")
+    truth = profile.truth
+    assert net_bytes(profile.under("Thread.run")) == pytest.approx(truth["grown_bytes"], rel=0.1)
+
+
 def test_a_change_of_memory_stands_for_no_time(leak):
     assert {sample["duration_ns"] for sample in leak[0].samples} == {0}
 
