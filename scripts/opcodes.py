@@ -16,7 +16,7 @@ from pathlib import Path
 from layouts import Build
 
 TABLE = Path(__file__).resolve().parent.parent / "user/cpython/opcode_table.inc"
-NOT_INSTRUCTIONS = re.compile(r"CACHE|RESERVED|HAVE_ARGUMENT|(NB|MIN|MAX)_.*")
+NOT_INSTRUCTIONS = re.compile(r"CACHE|RESERVED|HAVE_ARGUMENT|ENABLE_SPECIALIZATION|(NB|MIN|MAX)_.*")
 # These replace any instruction, whose inline caches stay where they were.
 DISGUISES = ("INSTRUMENTED_LINE", "INSTRUMENTED_INSTRUCTION")
 
@@ -24,11 +24,14 @@ DISGUISES = ("INSTRUMENTED_LINE", "INSTRUMENTED_INSTRUCTION")
 def read_names(build: Build) -> dict[int, str]:
     header = build.include / ("opcode_ids.h" if build.minor >= 13 else "opcode.h")
     defined = re.findall(r"^#define ([A-Z]\w+) +(\d+)\b", header.read_text(), re.MULTILINE)
-    return {
-        int(number): name
-        for name, number in defined
-        if int(number) < 256 and not NOT_INSTRUCTIONS.fullmatch(name)
-    }
+    names: dict[int, str] = {}
+    for name, text in defined:
+        number = int(text)
+        if number < 256 and not NOT_INSTRUCTIONS.fullmatch(name):
+            other = names.setdefault(number, name)
+            if other != name:
+                sys.exit(f"{header}: {other} or {name} is no opcode. Add it to NOT_INSTRUCTIONS")
+    return names
 
 
 def read_array(header: str, array: str) -> dict[str, str]:

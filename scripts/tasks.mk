@@ -54,10 +54,13 @@ bench:
 	$(MAKE) $(PARALLEL) all
 	$(MAKE) $(PARALLEL) run-bench
 
+HEADER_PREFIXES = \
+	$$(awk '/^[^#]/ { print "$(CACHE)/pybpfprof/envs/headers/" $$1 }' scripts/layout_releases.txt)
+
 layouts:
 	scripts/setup.sh layouts
-	python3 -B scripts/layouts.py \
-		$$(awk '/^[^#]/ { print "$(CACHE)/pybpfprof/envs/headers/" $$1 }' scripts/layout_releases.txt)
+	python3 -B scripts/layouts.py $(HEADER_PREFIXES)
+	python3 -B scripts/opcodes.py $(HEADER_PREFIXES)
 
 format:
 	scripts/setup.sh lint
