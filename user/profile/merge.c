@@ -24,10 +24,10 @@ struct merge {
     struct input *inputs; /* stb_ds array, in order of start */
     struct event start;
     char *backend;
-    bool was_played;
 
     struct sink *next;
     struct recording_reader *reader;
+    struct recording_reader **spent; /* stb_ds array: the last of each play */
     struct id_counters ids;
     uint64_t shift_ns;   /* from the current input's clock to ours, modulo 2^64 */
     uint64_t horizon_ns; /* when the next input starts */
@@ -100,11 +100,6 @@ static int compare_inputs(const void *left, const void *right)
     return a->position < b->position ? -1 : 1;
 }
 
-static bool weighs_bytes(enum mode mode)
-{
-    return strcmp(mode_names[mode], "memory") == 0;
-}
-
 static struct error *reconcile(struct merge *merge)
 {
     const struct input *first = &merge->inputs[0], *other = NULL;
@@ -116,7 +111,7 @@ static struct error *reconcile(struct merge *merge)
         if (input->start.mode == first->start.mode)
             continue;
         other = input;
-        if (weighs_bytes(input->start.mode) || weighs_bytes(first->start.mode))
+        if (input->start.mode == MODE_MEMORY || first->start.mode == MODE_MEMORY)
             return error_new(ERROR_FAILED,
                              "%s is in %s mode and %s in %s mode: bytes and time do not add up. "
                              "Report them apart",
@@ -191,7 +186,7 @@ static struct error *play_input(struct merge *merge, struct input *input)
 
     if (signals_stop_request() != STOP_NONE)
         return error_new(ERROR_FAILED, "stopped while reading %s", input->name);
-    if (!merge->was_played && recording_reader_warning(reader))
+    if (!merge->spent && recording_reader_warning(reader))
         log_message("%s", recording_reader_warning(reader));
     return NULL;
 }
@@ -206,7 +201,7 @@ struct error *merge_play(struct merge *merge, struct sink *sink)
     for (ptrdiff_t i = 0; i < arrlen(merge->inputs) && !error; i++)
         error = play_input(merge, &merge->inputs[i]);
     sink_send(sink, &(struct event){.type = EVENT_END, .time_ns = merge->end_ns});
-    merge->was_played = true;
+    arrput(merge->spent, TAKE(merge->reader));
     return error;
 }
 
@@ -214,7 +209,9 @@ void merge_free(struct merge *merge)
 {
     if (!merge)
         return;
-    recording_reader_free(merge->reader);
+    while (arrlen(merge->spent))
+        recording_reader_free(arrpop(merge->spent));
+    arrfree(merge->spent);
     for (ptrdiff_t i = 0; i < arrlen(merge->inputs); i++)
         file_cleanup(&merge->inputs[i].copy);
     arrfree(merge->inputs);

@@ -15,7 +15,7 @@ struct error *merge_open(char *const *paths, size_t count, struct merge **out);
 const struct event *merge_start(const struct merge *merge);
 
 /* Ids are the same each time. The first time, it logs what could not be read. It fails on a request
- * to stop. Even then `sink` gets a whole stream, whose last tables live until the next call. */
+ * to stop. Even then `sink` gets a whole stream, whose last tables live as long as the merge. */
 struct error *merge_play(struct merge *merge, struct sink *sink);
 
 void merge_free(struct merge *merge);

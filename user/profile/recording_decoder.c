@@ -180,6 +180,11 @@ static void get_fields(struct decoder *decoder, struct cursor *cursor, void *own
             *(const char **)member = get_text(decoder, cursor);
             continue;
         }
+        if (field->type == FIELD_NAME) {
+            string_id name = look_up(cursor, decoder->epoch.strings, get_number(cursor));
+            *(const char **)member = tables_string(decoder->epoch.tables, name);
+            continue;
+        }
         uint64_t value = get_value(decoder, cursor, field);
         if (field->size_bytes == 1)
             *(uint8_t *)member = (uint8_t)value;
@@ -263,20 +268,37 @@ static bool is_in_place(const struct decoder *decoder, const struct event *event
     return event->type == EVENT_EPOCH ? decoder->has_start : decoder->has_epoch;
 }
 
+/* Returns whether it is a tick's. */
+static bool get_time(struct decoder *decoder, struct cursor *record, struct event *event)
+{
+    recording_clock_prepare(&decoder->clock, event->type);
+    uint64_t guess = get_number(record);
+    guess = require(record, guess < CLOCK_GUESSES, guess);
+    event->time_ns = recording_clock_guess(&decoder->clock, guess) + unzigzag(get_number(record));
+    return guess != 0;
+}
+
+static enum decoded skip_record(struct decoder *decoder, struct cursor *record, uint64_t tag)
+{
+    if (tag >= TAG_FIRST_EVENT && tag <= TAG_LAST_EVENT) {
+        struct event event = {.type = EVENT_WATERMARK};
+        bool is_tick = get_time(decoder, record, &event);
+        recording_clock_note(&decoder->clock, &event, is_tick);
+    }
+    return record->failed ? DECODED_INVALID : DECODED_UNKNOWN;
+}
+
 static enum decoded get_event(struct decoder *decoder, struct cursor *record, enum event_type type,
                               struct event *event)
 {
-    *event = (struct event){.type = type};
-    recording_clock_prepare(&decoder->clock, type);
-    uint64_t guess = get_number(record);
-    event->time_ns =
-        recording_clock_guess(&decoder->clock, require(record, guess < CLOCK_GUESSES, guess)) +
-        unzigzag(get_number(record));
+    memset(event, 0, sizeof(*event));
+    event->type = type;
+    bool is_tick = get_time(decoder, record, event);
     decoder->met_unknown_word = false;
     get_fields(decoder, record, event, event_schemas[type].fields);
     if (record->failed || event->time_ns >= MAX_TIME_NS || !is_in_place(decoder, event))
         return DECODED_INVALID;
-    recording_clock_note(&decoder->clock, event);
+    recording_clock_note(&decoder->clock, event, is_tick);
     if (decoder->met_unknown_word)
         return DECODED_UNKNOWN;
 
@@ -316,7 +338,7 @@ enum decoded decoder_next(struct decoder *decoder, struct cursor *block, struct 
     else if (tag == TAG_STACK)
         define_stack(&decoder->epoch, &record);
     else
-        return DECODED_UNKNOWN;
+        return skip_record(decoder, &record, tag);
     return record.failed ? DECODED_INVALID : DECODED_DEFINITION;
 }
 

@@ -50,7 +50,7 @@ const struct event_schema event_schemas[EVENT_END + 1] = {
         EVENT(sample.stack_inferred, FIELD_BOOL),
         EVENT(sample.gc_inferred, FIELD_BOOL),
         EVENT(sample.truncated, FIELD_BOOL),
-        EVENT(sample.opcode, FIELD_TEXT))},
+        EVENT(sample.opcode, FIELD_NAME))},
     [EVENT_GC] = {23, FIELDS(
         EVENT(gc.pause.stack, FIELD_STACK),
         EVENT(gc.pause.thread, FIELD_ID, .domain = IDS_THREAD),
@@ -134,10 +134,10 @@ void recording_clock_prepare(struct recording_clock *clock, enum event_type type
     memset(clock->ticks_ns, 0, sizeof(clock->ticks_ns));
 }
 
-void recording_clock_note(struct recording_clock *clock, const struct event *event)
+void recording_clock_note(struct recording_clock *clock, const struct event *event, bool is_tick)
 {
     clock->last_ns = event->time_ns;
-    if (event->type == EVENT_SAMPLE && event->sample.state == STATE_RUNNING)
+    if (is_tick)
         clock->ticks_ns[clock->tick_count++ % CLOCK_TICKS] = event->time_ns;
     if (event->type == EVENT_START) {
         /* The golden ratio and its square, as the BPF backend's timers have them. */

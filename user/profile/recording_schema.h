@@ -36,6 +36,8 @@ enum record_tag {
     TAG_STRING = 2,
     TAG_FRAME = 3,
     TAG_STACK = 4,
+    TAG_FIRST_EVENT = 16, /* these begin with a time, which later ones build on */
+    TAG_LAST_EVENT = 63,
 };
 
 /* An enum is stored as an index into a list of names in the file, so C's values are free to move.
@@ -105,7 +107,8 @@ struct recording_clock {
     uint64_t timer_periods_ns[CLOCK_TIMERS];
 };
 
-/* Guess 0 is the last event's time. Each other is when a timer is due after a recent tick. */
+/* Guess 0 is the last event's time. Each other is when a timer is due after a recent tick, and
+ * makes its event a tick. */
 static inline uint64_t recording_clock_guess(const struct recording_clock *clock, size_t guess)
 {
     if (guess == 0)
@@ -117,7 +120,7 @@ static inline uint64_t recording_clock_guess(const struct recording_clock *clock
 
 /* Call these before and after each event's time is worked out. */
 void recording_clock_prepare(struct recording_clock *clock, enum event_type type);
-void recording_clock_note(struct recording_clock *clock, const struct event *event);
+void recording_clock_note(struct recording_clock *clock, const struct event *event, bool is_tick);
 
 static inline uint64_t zigzag(uint64_t twos_complement)
 {

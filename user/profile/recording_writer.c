@@ -21,6 +21,10 @@ struct recording_writer {
     enum compression compression;
     const struct tables *tables;
     struct numbering strings, frames, stacks;
+    struct {
+        char *key;
+        string_id value;
+    } * names; /* stb_ds hash map of the FIELD_NAME texts that this epoch has written */
     struct recording_clock clock;
     uint8_t *record; /* stb_ds array: the body of the record being made */
     uint8_t *block;  /* stb_ds array: records not yet written */
@@ -42,7 +46,7 @@ static void put_counted(uint8_t **bytes, const void *content, size_t size_bytes)
 
 static void put_text(uint8_t **bytes, const char *text)
 {
-    put_counted(bytes, text, text ? strnlen(text, RECORDING_MAX_TEXT_BYTES) : 0);
+    put_counted(bytes, text, strnlen(text, RECORDING_MAX_TEXT_BYTES));
 }
 
 static void set_word(uint8_t *header, enum block_word word, size_t value)
@@ -104,12 +108,28 @@ static uint64_t load(const void *owner, const struct field *field)
     }
 }
 
-/* Ids of strings and stacks must already be the file's. */
-static void put_fields(uint8_t **bytes, const void *owner, const struct field *field)
+static const char *load_text(const void *owner, const struct field *field)
 {
+    const char *text = *(const char *const *)((const char *)owner + field->offset);
+    return text ? text : "";
+}
+
+/* 0 for one that is empty, or not yet written. */
+static string_id name_id(struct recording_writer *writer, const char *name)
+{
+    return name[0] ? shget(writer->names, name) : 0;
+}
+
+/* Strings and stacks must already be written, and their ids be the file's. */
+static void put_fields(struct recording_writer *writer, const void *owner,
+                       const struct field *field)
+{
+    uint8_t **bytes = &writer->record;
     for (; field->type != FIELD_END; field++) {
         if (field->type == FIELD_TEXT)
-            put_text(bytes, *(const char *const *)((const char *)owner + field->offset));
+            put_text(bytes, load_text(owner, field));
+        else if (field->type == FIELD_NAME)
+            put_number(bytes, name_id(writer, load_text(owner, field)));
         else if (field->type == FIELD_SIGNED || field->type == FIELD_WEIGHT)
             put_number(bytes, zigzag(load(owner, field)));
         else
@@ -124,14 +144,26 @@ static bool is_written(struct numbering *numbering, uint32_t id)
     return id == 0 || numbering->ids[id];
 }
 
+static string_id write_text(struct recording_writer *writer, const char *text)
+{
+    put_text(&writer->record, text);
+    end_record(writer, TAG_STRING);
+    return ++writer->strings.last;
+}
+
 static string_id write_string(struct recording_writer *writer, string_id id)
 {
-    if (!is_written(&writer->strings, id)) {
-        put_text(&writer->record, tables_string(writer->tables, id));
-        end_record(writer, TAG_STRING);
-        writer->strings.ids[id] = ++writer->strings.last;
-    }
+    if (!is_written(&writer->strings, id))
+        writer->strings.ids[id] = write_text(writer, tables_string(writer->tables, id));
     return writer->strings.ids[id];
+}
+
+static void write_name(struct recording_writer *writer, const char *name)
+{
+    if (!name[0] || name_id(writer, name))
+        return;
+    string_id id = write_text(writer, name);
+    shput(writer->names, name, id);
 }
 
 static void write_strings_of(struct recording_writer *writer, void *owner,
@@ -141,6 +173,8 @@ static void write_strings_of(struct recording_writer *writer, void *owner,
         if (field->type == FIELD_STRING) {
             string_id *id = (string_id *)((char *)owner + field->offset);
             *id = write_string(writer, *id);
+        } else if (field->type == FIELD_NAME) {
+            write_name(writer, load_text(owner, field));
         }
 }
 
@@ -149,7 +183,7 @@ static frame_id write_frame(struct recording_writer *writer, frame_id id)
     if (!is_written(&writer->frames, id)) {
         struct frame frame = tables_frame(writer->tables, id);
         write_strings_of(writer, &frame, frame_fields);
-        put_fields(&writer->record, &frame, frame_fields);
+        put_fields(writer, &frame, frame_fields);
         end_record(writer, TAG_FRAME);
         writer->frames.ids[id] = ++writer->frames.last;
     }
@@ -191,6 +225,7 @@ static void forget_tables(struct recording_writer *writer)
     arrfree(writer->strings.ids);
     arrfree(writer->frames.ids);
     arrfree(writer->stacks.ids);
+    shfree(writer->names);
     writer->strings = writer->frames = writer->stacks = (struct numbering){0};
 }
 
@@ -200,7 +235,7 @@ static void put_time(struct recording_writer *writer, const struct event *event)
     bool is_tick = event->type == EVENT_SAMPLE && event->sample.state == STATE_RUNNING;
     size_t best = 0;
     uint64_t least = UINT64_MAX;
-    for (size_t guess = 0; guess < (is_tick ? CLOCK_GUESSES : 1); guess++) {
+    for (size_t guess = is_tick; guess < (is_tick ? CLOCK_GUESSES : 1); guess++) {
         uint64_t miss = zigzag(event->time_ns - recording_clock_guess(&writer->clock, guess));
         if (miss < least) {
             least = miss;
@@ -209,7 +244,7 @@ static void put_time(struct recording_writer *writer, const struct event *event)
     }
     put_number(&writer->record, best);
     put_number(&writer->record, least);
-    recording_clock_note(&writer->clock, event);
+    recording_clock_note(&writer->clock, event, is_tick);
 }
 
 static void take(struct sink *sink, const struct event *original)
@@ -221,6 +256,7 @@ static void take(struct sink *sink, const struct event *original)
     if (event.type == EVENT_EPOCH) {
         end_block(writer);
         forget_tables(writer);
+        sh_new_arena(writer->names);
         writer->tables = event.epoch.tables;
     }
 
@@ -230,7 +266,7 @@ static void take(struct sink *sink, const struct event *original)
         *stacks[i] = write_stack(writer, *stacks[i]);
     write_strings_of(writer, &event, schema->fields);
     put_time(writer, &event);
-    put_fields(&writer->record, &event, schema->fields);
+    put_fields(writer, &event, schema->fields);
     end_record(writer, schema->tag);
     if (event.type == EVENT_START || event.type == EVENT_WATERMARK || event.type == EVENT_END)
         end_block(writer);

@@ -1,0 +1,61 @@
+/* Writes a recording of a made-up service at 1 kHz to stdout: long_recording SAMPLES */
+#include "base/containers.h"
+#include "base/units.h"
+#include "profile/recording.h"
+
+enum {
+    THREADS = 16,
+    FUNCTIONS = 2000,
+    STACKS = 10000,
+    TRUNK_DEPTH = 30,
+};
+
+static unsigned short seed[3] = {1, 2, 3};
+
+static frame_id any_frame(struct tables *tables)
+{
+    int function = (int)(nrand48(seed) % FUNCTIONS);
+    AUTO(heap) char *name = xformat("function_%d", function);
+    AUTO(heap) char *file = xformat("service/module_%d.py", function / 20);
+    struct frame frame = {.name = tables_add_string(tables, name), .first_line = function};
+    frame.path = frame.file = tables_add_string(tables, file);
+    frame.line = function + (int)(nrand48(seed) % 3);
+    return tables_add_frame(tables, frame);
+}
+
+int main(int argc, char **argv)
+{
+    uint64_t samples = argc == 2 ? strtoull(argv[1], NULL, 10) : 0;
+    AUTO(tables) struct tables *tables = tables_new();
+    for (stack_id id = 0; id < TRUNK_DEPTH + STACKS; id++) {
+        stack_id back = id > TRUNK_DEPTH ? (stack_id)nrand48(seed) % (id - TRUNK_DEPTH) : 0;
+        stack_id last = (stack_id)tables_stack_count(tables) - 1;
+        tables_add_stack(tables, last - MIN(back, last), any_frame(tables));
+    }
+
+    AUTO(recording_writer)
+    struct recording_writer *writer = recording_writer_new(stdout, COMPRESSION_AUTO);
+    struct sink *sink = recording_writer_sink(writer);
+    struct start_event start = {.period_ns = NS_PER_MS, .backend = "bpf"};
+    struct process_event process = {.id = 1, .pid = 100, .command = "service", .python = "3.13.1"};
+    sink_send(sink, &(struct event){EVENT_START, .start = start});
+    sink_send(sink, &(struct event){EVENT_EPOCH, .epoch = {tables}});
+    sink_send(sink, &(struct event){EVENT_PROCESS, .process = process});
+    for (thread_id id = 1; id <= THREADS; id++)
+        sink_send(sink, &(struct event){EVENT_THREAD, .thread = {id, 1, 99 + (int)id, "worker"}});
+
+    for (uint64_t i = 0; i < samples; i++) {
+        if (i % 1000 == 0)
+            sink_send(sink, &(struct event){.type = EVENT_WATERMARK, .time_ns = i * NS_PER_MS});
+        struct sample_event sample = {
+            .thread = 1 + (thread_id)(i / 5 % THREADS),
+            .stack = 1 + (stack_id)((size_t)nrand48(seed) % (tables_stack_count(tables) - 1)),
+            .weight = NS_PER_MS,
+            .gil = true,
+        };
+        uint64_t time_ns = i * NS_PER_MS + (uint64_t)nrand48(seed) % (10 * NS_PER_US);
+        sink_send(sink, &(struct event){EVENT_SAMPLE, time_ns, .sample = sample});
+    }
+    sink_send(sink, &(struct event){.type = EVENT_END, .time_ns = samples * NS_PER_MS});
+    return fflush(stdout) != 0;
+}
