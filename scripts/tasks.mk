@@ -55,7 +55,7 @@ bench:
 	$(MAKE) $(PARALLEL) run-bench
 
 HEADER_PREFIXES = \
-	$$(awk '/^[^#]/ { print "$(CACHE)/pybpfprof/envs/headers/" $$1 }' scripts/layout_releases.txt)
+	$$(awk '/^[^\#]/ { print "$(CACHE)/pybpfprof/envs/headers/" $$1 }' scripts/layout_releases.txt)
 
 layouts:
 	scripts/setup.sh layouts
