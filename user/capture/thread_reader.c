@@ -235,6 +235,17 @@ static bool read_moving(const struct thread_reader *reader, const struct located
     return true;
 }
 
+/* For a thread with no id to ask about: a state that was freed keeps its ident, and even frames. */
+static bool is_listed(const struct thread_reader *reader, const struct located_thread *thread)
+{
+    AUTO(array) struct py_thread *states = NULL;
+    states = py_threads_list(process_memory(reader->process), reader->runtime);
+    for (ptrdiff_t i = 0; i < arrlen(states); i++)
+        if (states[i].address == thread->states[0] && states[i].ident == thread->ident)
+            return true;
+    return false;
+}
+
 bool thread_read(const struct thread_reader *reader, const struct located_thread *thread,
                  struct snapshot_thread *out)
 {
@@ -248,8 +259,7 @@ bool thread_read(const struct thread_reader *reader, const struct located_thread
         out->activity = activity_of(&status);
         return true;
     }
-    /* With no id to ask about, only its frames tell a live thread from a state that was freed. */
-    bool exists = !thread->tid && out->frames;
+    bool exists = !thread->tid && is_listed(reader, thread);
     if (!exists)
         snapshot_thread_clear(out);
     return exists;
