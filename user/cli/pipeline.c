@@ -121,6 +121,25 @@ struct error *pipeline_open(const struct output_request *request, const char *su
     return NULL;
 }
 
+bool pipeline_prefers_wall(const struct pipeline *pipeline)
+{
+    for (ptrdiff_t i = 0; i < arrlen(pipeline->branches); i++)
+        if (pipeline->branches[i].format->prefers_wall)
+            return true;
+    return false;
+}
+
+struct error *pipeline_check_mode(const struct pipeline *pipeline, enum mode mode)
+{
+    for (ptrdiff_t i = 0; i < arrlen(pipeline->branches); i++)
+        if (mode == MODE_MEMORY && pipeline->branches[i].format->needs_time)
+            return error_new(ERROR_USAGE,
+                             "%s shows time, and memory mode measures bytes. Use speedscope or "
+                             "flamegraph",
+                             pipeline->branches[i].format->name);
+    return NULL;
+}
+
 void pipeline_record_in_place(struct pipeline *pipeline)
 {
     pipeline->records_in_place = true;

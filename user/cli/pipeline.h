@@ -10,6 +10,12 @@ struct pipeline;
 struct error *pipeline_open(const struct output_request *request, const char *subject,
                             struct pipeline **out);
 
+/* Whether an output is at its best in wall mode. */
+bool pipeline_prefers_wall(const struct pipeline *pipeline);
+
+/* Refuses an output that cannot show a stream of this mode. */
+struct error *pipeline_check_mode(const struct pipeline *pipeline, enum mode mode);
+
 /* Has each recording take its path with its first samples, so that it outlasts a kill or a full
  * disk. That is worth the earlier file only where the events cannot be had again. */
 void pipeline_record_in_place(struct pipeline *pipeline);

@@ -71,7 +71,11 @@ static struct error *start(struct run *run)
     AUTO(heap) char *subject = subject_of(arguments);
     TRY(pipeline_open(&arguments->output, subject, &run->pipeline));
     pipeline_record_in_place(run->pipeline);
-    TRY(capture_open(arguments->capture, &run->capture));
+    struct capture_options options = arguments->capture;
+    if (!arguments->mode_given && pipeline_prefers_wall(run->pipeline))
+        options.mode = MODE_WALL;
+    TRY(pipeline_check_mode(run->pipeline, options.mode));
+    TRY(capture_open(options, &run->capture));
     TRY(run->launch ? capture_add_launched(run->capture, launch_pid(run->launch))
                     : capture_add_running(run->capture, arguments->pid));
     if (signals_stop_request() != STOP_NONE)

@@ -46,6 +46,7 @@ static struct error *report(const struct arguments *arguments, int *status)
     signals_catch();
     AUTO(pipeline) struct pipeline *pipeline = NULL;
     TRY(open_outputs(arguments, &pipeline));
+    TRY(pipeline_check_mode(pipeline, selection_mode(selection)));
     TRY(selection_play(selection, pipeline_sink(pipeline)));
     pipeline_finish(pipeline);
     if (!pipeline_report_outputs(pipeline))

@@ -231,6 +231,11 @@ static struct error *explain_no_match(struct selection *selection)
                      frames ? ". Their commonest frames are: " : "", frames ? frames : "");
 }
 
+enum mode selection_mode(const struct selection *selection)
+{
+    return merge_start(selection->merge)->start.mode;
+}
+
 struct error *selection_play(struct selection *selection, struct sink *sink)
 {
     const struct selection_request *request = selection->request;

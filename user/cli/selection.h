@@ -10,6 +10,8 @@ struct selection;
 struct error *selection_open(char *const *paths, size_t count,
                              const struct selection_request *request, struct selection **out);
 
+enum mode selection_mode(const struct selection *selection);
+
 /* Fails in the same way if filters were given and nothing passed them. `sink` may then have had a
  * whole stream, and may refer to its tables until the selection is freed. */
 struct error *selection_play(struct selection *selection, struct sink *sink);

@@ -1,6 +1,7 @@
 #include "output/json.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 
 /* Returns the length of the character at `text` if it must be escaped, or else 0. Beyond what JSON
  * demands, these are the characters that end a line for some readers or that a terminal obeys. */
@@ -108,6 +109,12 @@ void json_string(struct json *json, const char *key, const char *value)
     end_value(json);
 }
 
+void json_owned_string(struct json *json, const char *key, char *value)
+{
+    json_string(json, key, value);
+    free(value);
+}
+
 void json_int(struct json *json, const char *key, int64_t value)
 {
     begin_value(json, key);
@@ -119,6 +126,20 @@ void json_uint(struct json *json, const char *key, uint64_t value)
 {
     begin_value(json, key);
     fprintf(json->file, "%" PRIu64, value);
+    end_value(json);
+}
+
+void json_decimal(struct json *json, const char *key, int64_t value, int digits)
+{
+    uint64_t magnitude = value < 0 ? -(uint64_t)value : (uint64_t)value, scale = 1;
+    for (; digits && magnitude % 10 == 0; digits--)
+        magnitude /= 10;
+    for (int i = 0; i < digits; i++)
+        scale *= 10;
+    begin_value(json, key);
+    fprintf(json->file, "%s%" PRIu64, value < 0 ? "-" : "", magnitude / scale);
+    if (digits)
+        fprintf(json->file, ".%0*" PRIu64, digits, magnitude % scale);
     end_value(json);
 }
 

@@ -20,7 +20,11 @@ void json_begin_array(struct json *json, const char *key);
 void json_end_array(struct json *json);
 
 void json_string(struct json *json, const char *key, const char *value);
+/* Frees `value`. */
+void json_owned_string(struct json *json, const char *key, char *value);
 void json_int(struct json *json, const char *key, int64_t value);
 void json_uint(struct json *json, const char *key, uint64_t value);
+/* Exactly `value` / 10^`digits`. */
+void json_decimal(struct json *json, const char *key, int64_t value, int digits);
 void json_bool(struct json *json, const char *key, bool value);
 void json_null(struct json *json, const char *key);

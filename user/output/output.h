@@ -36,6 +36,8 @@ struct output_format {
     const char *extension; /* with its dot */
     const char *description;
     bool is_recording; /* it takes the events before shaping, and any first part of it is usable */
+    bool needs_time;   /* it cannot show weights that are bytes */
+    bool prefers_wall; /* `record` takes wall mode for it, unless a mode is given */
     /* Optional: a format that needs only totals has no use for single events. */
     void (*take)(struct output *output, const struct event *event);
     /* Called once, after EVENT_END. Writes what is left and releases `state`. */

@@ -16,3 +16,10 @@ char *label_frame(const struct tables *tables, struct frame frame)
         return text_format_printable("%s (%s:%" PRId32 ")", name, file, frame.line);
     return text_format_printable("%s (%s)", name, file);
 }
+
+char *label_function(const struct tables *tables, struct frame frame)
+{
+    if (frame.kind != FRAME_PYTHON && !frame.name)
+        return xformat("0x%" PRIx32, frame.offset);
+    return text_printable(tables_string(tables, frame.name));
+}

@@ -1,0 +1,141 @@
+/* Chrome's trace events, laid out as py-spy's: a bare array, with a slice for each frame. */
+#include "base/containers.h"
+#include "base/text.h"
+#include "output/episode.h"
+#include "output/label.h"
+#include "output/track_layout.h"
+
+struct trace {
+    struct json json;
+    const struct tracks *tracks;
+    const struct profile_thread *thread;
+    frame_id *open;   /* stb_ds array of the slices that have begun, root first */
+    frame_id *frames; /* stb_ds array, reused */
+    frame_id waits[STATE_COUNT];
+    int64_t end_ns; /* of the last span */
+    uint64_t episode_count;
+};
+
+static void begin_event(struct trace *trace, const char *phase, const char *name, int64_t time_ns)
+{
+    struct json *json = &trace->json;
+    json_begin_object(json, NULL);
+    json_string(json, "cat", "pybpfprof");
+    json_string(json, "name", name);
+    json_string(json, "ph", phase);
+    json_int(json, "pid", trace->tracks->profile->processes[trace->thread->process].pid);
+    json_int(json, "tid", trace->thread->tid);
+    json_decimal(json, "ts", time_ns, 3);
+}
+
+static void put_name(struct trace *trace, const char *kind, const char *name)
+{
+    if (!name[0])
+        return;
+    begin_event(trace, "M", kind, 0);
+    json_begin_object(&trace->json, "args");
+    json_owned_string(&trace->json, "name", text_printable(name));
+    json_end_object(&trace->json);
+    json_end_object(&trace->json);
+}
+
+static void put_edge(struct trace *trace, const char *phase, frame_id id, int64_t time_ns)
+{
+    const struct tables *tables = trace->tracks->tables;
+    struct json *json = &trace->json;
+    struct frame frame = tables_frame(tables, id);
+    AUTO(heap) char *name = label_function(tables, frame);
+    begin_event(trace, phase, name, time_ns);
+    json_begin_object(json, "args");
+    json_owned_string(json, "filename", text_printable(tables_string(tables, frame.path)));
+    json_int(json, "line", frame.line);
+    json_end_object(json);
+    json_end_object(json);
+}
+
+static void close_slices(struct trace *trace, size_t kept)
+{
+    while (arrlenu(trace->open) > kept)
+        put_edge(trace, "E", arrpop(trace->open), trace->end_ns);
+}
+
+static void put_span(void *context, const struct span *span)
+{
+    struct trace *trace = context;
+    tables_stack_frames(trace->tracks->tables, span->stack, &trace->frames);
+    if (span->state != STATE_RUNNING)
+        arrput(trace->frames, trace->waits[span->state]);
+
+    size_t kept = 0, most = MIN(arrlenu(trace->open), arrlenu(trace->frames));
+    while (span->time_ns == trace->end_ns && kept < most &&
+           trace->open[kept] == trace->frames[kept])
+        kept++;
+    close_slices(trace, kept);
+    for (size_t i = kept; i < arrlenu(trace->frames); i++) {
+        put_edge(trace, "B", trace->frames[i], span->time_ns);
+        arrput(trace->open, trace->frames[i]);
+    }
+    trace->end_ns = span->time_ns + span->duration_ns;
+}
+
+/* Its true edges would cut across the slices of samples, so it is an async event, on a track of its
+ * own. */
+static void put_episode(struct trace *trace, const struct episode *episode)
+{
+    struct json *json = &trace->json;
+    uint64_t id = ++trace->episode_count;
+    for (int is_end = 0; is_end < 2; is_end++) {
+        begin_event(trace, is_end ? "e" : "b", episode_name(episode),
+                    episode->time_ns + is_end * episode->duration_ns);
+        json_uint(json, "id", id);
+        json_begin_object(json, "args");
+        if (!is_end) {
+            json_owned_string(json, "thread", label_thread(trace->thread));
+            episode_put_details(json, trace->tracks, episode);
+        }
+        json_end_object(json);
+        json_end_object(json);
+    }
+}
+
+static void put_track(struct trace *trace, const struct track *track)
+{
+    const struct profile *profile = trace->tracks->profile;
+    trace->thread = &profile->threads[track->thread];
+    track_visit_spans(trace->tracks, track, put_span, trace);
+    close_slices(trace, 0);
+    struct shelf_reader reader = {.list = &track->episodes};
+    for (struct episode episode; shelf_read(&reader, &episode);)
+        put_episode(trace, &episode);
+    put_name(trace, "process_name", profile->processes[trace->thread->process].command);
+    put_name(trace, "thread_name", trace->thread->name);
+}
+
+static void write_tracks(FILE *file, const struct tracks *tracks)
+{
+    struct trace trace = {.json.file = file, .tracks = tracks};
+    for (size_t state = 0; state < STATE_COUNT; state++) {
+        AUTO(heap) char *name = xformat("<%s>", state_names[state]);
+        trace.waits[state] = tables_add_marker(tracks->tables, name);
+    }
+    json_begin_array(&trace.json, NULL);
+    for (size_t i = 0; i < arrlenu(tracks->items); i++)
+        put_track(&trace, &tracks->items[i]);
+    json_end_array(&trace.json);
+    arrfree(trace.open);
+    arrfree(trace.frames);
+}
+
+static void finish(struct output *output)
+{
+    tracks_finish(output, write_tracks);
+}
+
+const struct output_format chrometrace_format = {
+    .name = "chrometrace",
+    .extension = ".trace.json",
+    .description = "a timeline of calls and waits, for Perfetto",
+    .needs_time = true,
+    .take = tracks_take,
+    .finish = finish,
+};

@@ -1,0 +1,265 @@
+#include "output/tracks.h"
+
+#include "base/containers.h"
+#include "output/label.h"
+#include "profile/spool.h"
+
+struct sorter {
+    struct sink sink;
+    struct tracks tracks; /* by thread_id, until the stream has ended */
+    struct output_options options;
+    struct shelf *shelf;
+    struct stack_copier copier;
+    thread_id *busy; /* stb_ds array of the threads that have unsorted spans */
+    struct {
+        struct rooted {
+            stack_id root;
+            stack_id stack;
+        } key;
+        stack_id value;
+    } * rooted;
+};
+
+void tracks_take(struct output *output, const struct event *event)
+{
+    if (!output->state)
+        output->state = spool_new();
+    sink_send(spool_sink(output->state), event);
+}
+
+static int64_t since_start(const struct sorter *sorter, uint64_t time_ns)
+{
+    uint64_t start_ns = sorter->tracks.profile->start_ns;
+    return (int64_t)MIN(MAX(time_ns, start_ns) - start_ns, (uint64_t)INT64_MAX / 2);
+}
+
+static stack_id root_of(struct sorter *sorter, thread_id thread)
+{
+    if (!sorter->options.threads)
+        return 0;
+    AUTO(heap) char *label = label_thread(&sorter->tracks.profile->threads[thread]);
+    struct tables *tables = sorter->tracks.tables;
+    return tables_add_stack(tables, 0, tables_add_marker(tables, label));
+}
+
+static stack_id sample_stack(struct sorter *sorter, stack_id root, stack_id in_epoch)
+{
+    struct tables *tables = sorter->tracks.tables;
+    struct rooted key = {root, stack_copier_copy(&sorter->copier, in_epoch)};
+    if (!key.stack)
+        return tables_add_stack(tables, root, tables_add_marker(tables, MARKER_NO_FRAMES));
+    stack_id stack = root ? hmget(sorter->rooted, key) : key.stack;
+    if (stack)
+        return stack;
+    AUTO(array) frame_id *frames = NULL;
+    tables_stack_frames(tables, key.stack, &frames);
+    stack = root;
+    for (size_t i = 0; i < arrlenu(frames); i++)
+        stack = tables_add_stack(tables, stack, frames[i]);
+    hmput(sorter->rooted, key, stack);
+    return stack;
+}
+
+static void add_sample(struct sorter *sorter, uint64_t time_ns, const struct sample_event *sample)
+{
+    struct track *track = &sorter->tracks.items[sample->thread];
+    struct span span = {
+        .time_ns = since_start(sorter, time_ns),
+        .duration_ns = MAX(sample->weight, 0),
+        .stack = sample_stack(sorter, track->root, sample->stack),
+        .state = (uint8_t)sample->state,
+        .in = (uint8_t)sample->in,
+        .gil = sample->gil,
+        .gc = sample->gc,
+        .is_tick = !sample->scheduled,
+    };
+    if (!track->unsorted)
+        arrput(sorter->busy, sample->thread);
+    arrput(track->unsorted, span);
+}
+
+static void add_episode(struct sorter *sorter, const struct event *event,
+                        const struct interval *interval, struct episode episode)
+{
+    episode.type = event->type;
+    episode.time_ns = since_start(sorter, event->time_ns);
+    episode.duration_ns = (int64_t)interval->duration_ns;
+    episode.stack = stack_copier_copy(&sorter->copier, interval->stack);
+    episode.holder_stack = stack_copier_copy(&sorter->copier, episode.holder_stack);
+    shelf_append(&sorter->tracks.items[interval->thread].episodes, &episode);
+}
+
+/* At one instant, running comes before the wait that starts there. */
+static int by_time(const void *left, const void *right)
+{
+    const struct span *a = left, *b = right;
+    if (a->time_ns != b->time_ns)
+        return a->time_ns < b->time_ns ? -1 : 1;
+    return a->state - b->state;
+}
+
+/* A pool of short waits looks like one wait, but gives itself away by running into the next sample.
+ * So a span is shelved only once the next is known. */
+static void shelve(struct track *track, int64_t watermark_ns)
+{
+    size_t count = arrlenu(track->unsorted), done = 0;
+    qsort(track->unsorted, count, sizeof(*track->unsorted), by_time);
+    for (; done < count; done++) {
+        const struct span *span = &track->unsorted[done];
+        int64_t next_ns = done + 1 < count ? span[1].time_ns : track->end_ns;
+        if (next_ns > watermark_ns)
+            break;
+        bool is_fixed = !span->is_tick && span->state != STATE_RUNNING &&
+                        span->duration_ns <= next_ns - span->time_ns;
+        shelf_append(is_fixed ? &track->fixed : &track->loose, span);
+        track->fixed_ns += is_fixed ? span->duration_ns : 0;
+    }
+    arrdeln(track->unsorted, 0, done);
+    if (done == count)
+        arrfree(track->unsorted);
+}
+
+static void shelve_all(struct sorter *sorter, int64_t watermark_ns)
+{
+    for (ptrdiff_t i = arrlen(sorter->busy) - 1; i >= 0; i--) {
+        struct track *track = &sorter->tracks.items[sorter->busy[i]];
+        shelve(track, watermark_ns);
+        if (!track->unsorted)
+            arrdelswap(sorter->busy, i);
+    }
+}
+
+static void end_threads(struct sorter *sorter, uint64_t time_ns, const struct exit_event *exit)
+{
+    struct track *tracks = sorter->tracks.items;
+    size_t end = exit->thread ? exit->thread + 1 : arrlenu(tracks);
+    for (size_t id = exit->thread; id < end; id++)
+        if (sorter->tracks.profile->threads[id].process == exit->process)
+            tracks[id].end_ns = MIN(tracks[id].end_ns, since_start(sorter, time_ns));
+}
+
+static void take(struct sink *sink, const struct event *event)
+{
+    struct sorter *sorter = (struct sorter *)sink;
+    switch (event->type) {
+    case EVENT_EPOCH:
+        stack_copier_reset(&sorter->copier);
+        sorter->copier.from = event->epoch.tables;
+        break;
+    case EVENT_SAMPLE:
+        add_sample(sorter, event->time_ns, &event->sample);
+        break;
+    case EVENT_GC:
+        add_episode(sorter, event, &event->gc.pause,
+                    (struct episode){.generation = event->gc.generation, .exact = event->gc.exact});
+        break;
+    case EVENT_GIL_WAIT:
+        add_episode(sorter, event, &event->gil_wait.wait,
+                    (struct episode){.holder = event->gil_wait.holder,
+                                     .holder_stack = event->gil_wait.holder_stack});
+        break;
+    case EVENT_STALL:
+        add_episode(
+            sorter, event, &event->stall.stall,
+            (struct episode){.task = tables_add_string(sorter->tracks.tables, event->stall.task)});
+        break;
+    case EVENT_EXIT:
+        end_threads(sorter, event->time_ns, &event->exit);
+        break;
+    case EVENT_WATERMARK:
+        shelve_all(sorter, since_start(sorter, event->time_ns));
+        break;
+    case EVENT_END:
+        shelve_all(sorter, INT64_MAX);
+        break;
+    default:
+        break;
+    }
+}
+
+/* A free counts against the stacks that grew, which only the totals know. */
+static void add_growth(struct sorter *sorter)
+{
+    const struct profile *profile = sorter->tracks.profile;
+    sorter->copier.from = profile->tables;
+    for (size_t i = 0; i < hmlenu(profile->tallies); i++) {
+        const struct tally *tally = &profile->tallies[i];
+        struct sample_event sample = {
+            .thread = tally->key.thread, .stack = tally->key.stack, .weight = tally->total.weight};
+        if (sample.weight > 0)
+            add_sample(sorter, profile->start_ns + i, &sample);
+    }
+    shelve_all(sorter, INT64_MAX);
+}
+
+static void add_tracks(struct sorter *sorter)
+{
+    const struct profile *profile = sorter->tracks.profile;
+    for (thread_id id = 0; id < arrlenu(profile->threads); id++) {
+        struct track track = {
+            .thread = id,
+            .end_ns = since_start(sorter, profile->end_ns),
+            .episodes = {sorter->shelf, sizeof(struct episode)},
+            .fixed = {sorter->shelf, sizeof(struct span)},
+            .loose = {sorter->shelf, sizeof(struct span)},
+            .root = id ? root_of(sorter, id) : 0,
+        };
+        arrput(sorter->tracks.items, track);
+    }
+}
+
+/* One stays even so, since viewers take a profile without threads for a broken file. */
+static void drop_empty_tracks(struct tracks *tracks)
+{
+    size_t kept = 0;
+    for (struct track *at = tracks->items; at < tracks->items + arrlen(tracks->items); at++)
+        if (at->episodes.count || at->fixed.count || at->loose.count)
+            tracks->items[kept++] = *at;
+    if (!kept)
+        tracks->items[kept++] = arrlast(tracks->items);
+    arrsetlen(tracks->items, kept);
+}
+
+static void sorter_release(struct sorter *sorter)
+{
+    for (size_t i = 0; i < arrlenu(sorter->tracks.items); i++) {
+        struct track *track = &sorter->tracks.items[i];
+        shelf_list_release(&track->episodes);
+        shelf_list_release(&track->fixed);
+        shelf_list_release(&track->loose);
+        arrfree(track->unsorted);
+    }
+    arrfree(sorter->tracks.items);
+    arrfree(sorter->busy);
+    hmfree(sorter->rooted);
+    stack_copier_reset(&sorter->copier);
+    tables_free(sorter->tracks.tables);
+    shelf_free(sorter->shelf);
+}
+
+static struct error *sort_and_write(struct output *output, struct spool *spool,
+                                    void (*write)(FILE *file, const struct tracks *tracks))
+{
+    __attribute__((cleanup(sorter_release))) struct sorter sorter = {
+        .sink.take = take,
+        .tracks = {.profile = output->profile, .tables = tables_new()},
+        .options = output->options,
+    };
+    sorter.copier.to = sorter.tracks.tables;
+    TRY(shelf_open(&sorter.shelf));
+    add_tracks(&sorter);
+    if (output->profile->start.mode == MODE_MEMORY)
+        add_growth(&sorter);
+    else
+        TRY(spool_replay(spool, &sorter.sink));
+    TRY(shelf_check(sorter.shelf));
+    drop_empty_tracks(&sorter.tracks);
+    write(output->file, &sorter.tracks);
+    return shelf_check(sorter.shelf);
+}
+
+void tracks_finish(struct output *output, void (*write)(FILE *file, const struct tracks *tracks))
+{
+    AUTO(spool) struct spool *spool = TAKE(output->state);
+    output->error = sort_and_write(output, spool, write);
+}

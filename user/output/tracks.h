@@ -1,0 +1,58 @@
+/* A stream taken apart by thread, for the formats that have a time axis. It is kept on disk, so
+ * memory follows the number of threads and distinct stacks. Times count from the stream's start.
+ *
+ * In memory mode the spans are the profile's totals, and their durations are bytes. */
+#pragma once
+
+#include "output/output.h"
+#include "output/shelf.h"
+#include "profile/profile.h"
+
+/* A sample, or a piece of one. */
+struct span {
+    int64_t time_ns;
+    int64_t duration_ns;
+    stack_id stack; /* never 0 */
+    uint8_t state;  /* enum thread_state */
+    uint8_t in;     /* enum place */
+    bool gil;
+    bool gc;
+    bool is_tick;
+};
+
+/* An event that has a start and an end of its own, unlike a sample. */
+struct episode {
+    int64_t time_ns;
+    int64_t duration_ns;
+    enum event_type type; /* EVENT_GC, EVENT_GIL_WAIT or EVENT_STALL */
+    stack_id stack;
+    int32_t generation;
+    thread_id holder;
+    stack_id holder_stack;
+    string_id task;
+    bool exact;
+};
+
+struct track {
+    thread_id thread;
+    int64_t end_ns;
+    struct shelf_list episodes;
+
+    /* For track_layout.c: spans in order of time. */
+    struct shelf_list fixed; /* waits that lay where they say; they never overlap */
+    struct shelf_list loose; /* ticks and pooled waits, which stand for time near their own */
+    int64_t fixed_ns;        /* the sum of `fixed` */
+
+    struct span *unsorted; /* private */
+    stack_id root;         /* private */
+};
+
+struct tracks {
+    const struct profile *profile;
+    struct tables *tables; /* of all the stacks here, which have the root frames asked for */
+    struct track *items;   /* stb_ds array of the threads that have any event; never empty */
+};
+
+/* These two are a format's `take`, and the body of its `finish`. */
+void tracks_take(struct output *output, const struct event *event);
+void tracks_finish(struct output *output, void (*write)(FILE *file, const struct tracks *tracks));
