@@ -247,11 +247,22 @@ void subject_add_thread(struct subject *subject, const struct thread_record *rec
         timeline_identify(subject->image.timeline, (int)head->tid, thread.id, thread.ident);
 }
 
+/* A name is usually set as its thread starts. After that, the threads of a crowd take turns. */
+static bool is_name_due(struct subject_thread *thread, size_t thread_count)
+{
+    enum {
+        EAGER_ROUNDS = 2,
+        NAMES_PER_ROUND = 32,
+    };
+    uint32_t round = thread->naming_rounds++;
+    return round < EAGER_ROUNDS || (round + thread->id) % (1 + thread_count / NAMES_PER_ROUND) == 0;
+}
+
 void subject_name_threads(struct subject *subject, uint64_t now_ns)
 {
     for (ptrdiff_t i = 0; i < hmlen(subject->image.threads); i++) {
         struct subject_thread *thread = &subject->image.threads[i];
-        if (!thread->seen)
+        if (!thread->seen || !is_name_due(thread, hmlenu(subject->image.threads)))
             continue;
         thread->seen = false;
         AUTO(heap) char *name = read_name(subject, thread->key, thread->ident);

@@ -25,6 +25,7 @@ struct subject_thread {
     struct inferred_pause pause;
     const char *opcode; /* of its sample at `opcode_ns` */
     uint64_t opcode_ns;
+    uint32_t naming_rounds;
     bool seen; /* since names were last read */
 };
 
