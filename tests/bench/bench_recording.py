@@ -81,8 +81,7 @@ def run(effort: Effort) -> None:
             ],
         )
 
-        # Even the shorter one holds nearly every stack of every thread.
-        counts = (500_000 // scale, 2_000_000 // scale)
+        counts = (300_000 // scale, 1_200_000 // scale)
         paths = [make_recording(directory, count) for count in counts]
         print_table(
             "Peak memory of each output, in MiB, as the same stacks go on for longer",

@@ -40,8 +40,8 @@ static const struct event format1[] = {
     {EVENT_SAMPLE, 5003336070, TICK(.truncated = true)},
     {EVENT_SAMPLE, 5003518029, TICK(.opcode = "CALL")},
     {EVENT_SAMPLE, 5000000010, WAIT(STATE_RUNNABLE, .scheduled = true)},
-    {EVENT_SAMPLE, 5000000110, WAIT(STATE_GIL_WAIT, .stack_inferred = true)},
-    {EVENT_SAMPLE, 5000000210, WAIT(STATE_LOCK_WAIT)},
+    {EVENT_SAMPLE, 5000000087, WAIT(STATE_GIL_WAIT, .stack_inferred = true)},
+    {EVENT_SAMPLE, 5000000241, WAIT(STATE_LOCK_WAIT)},
     {EVENT_SAMPLE, 5000000310, WAIT(STATE_IO_WAIT)},
     {EVENT_SAMPLE, 5000000410, WAIT(STATE_SLEEP)},
     {EVENT_SAMPLE, 5000000510, WAIT(STATE_WAITING)},
@@ -150,7 +150,7 @@ static void test_an_event_of_a_later_release_leaves_the_times_after_it_right(voi
     (void)state;
     AUTO(tape)
     struct tape tape = tape_write(every_member, COUNT_OF(every_member), COMPRESSION_NONE);
-    uint8_t *watermark = memmem(tape.bytes, tape.size_bytes, "\x1c\x02\x00\x0e", 4);
+    uint8_t *watermark = memmem(tape.bytes, tape.size_bytes, "\x1c\x02\x11\x02", 4);
     assert_non_null(watermark);
     *watermark = TAG_LAST_EVENT;
     reseal(tape);

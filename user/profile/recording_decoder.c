@@ -54,6 +54,7 @@ struct decoder {
     struct epoch epoch;
     struct tables *previous_tables; /* a sink may use them while it handles the next epoch */
     struct recording_clock clock;
+    uint64_t time_ns; /* of the event being decoded */
     bool has_start, has_epoch;
     bool met_unknown_word;
     uint64_t total; /* of all amounts and weights */
@@ -142,6 +143,16 @@ static uint64_t count_toward_total(struct decoder *decoder, struct cursor *curso
     return amount;
 }
 
+static uint64_t get_weight(struct decoder *decoder, struct cursor *cursor)
+{
+    uint64_t edge = get_number(cursor);
+    edge = require(cursor, edge <= CLOCK_EDGES, edge);
+    uint64_t weight = edge ? decoder->time_ns - recording_clock_edge(&decoder->clock, edge - 1)
+                           : unzigzag(get_number(cursor));
+    count_toward_total(decoder, cursor, zigzag(weight) / 2);
+    return weight;
+}
+
 static uint64_t get_value(struct decoder *decoder, struct cursor *cursor, const struct field *field)
 {
     switch (field->type) {
@@ -151,11 +162,8 @@ static uint64_t get_value(struct decoder *decoder, struct cursor *cursor, const 
         return unzigzag(get_number(cursor));
     case FIELD_AMOUNT:
         return count_toward_total(decoder, cursor, get_number(cursor));
-    case FIELD_WEIGHT: {
-        uint64_t number = get_number(cursor);
-        count_toward_total(decoder, cursor, number / 2);
-        return unzigzag(number);
-    }
+    case FIELD_WEIGHT:
+        return get_weight(decoder, cursor);
     case FIELD_WORD:
         return get_word(decoder, cursor, decoder->words[field->domain]);
     case FIELD_STRING:
@@ -268,22 +276,23 @@ static bool is_in_place(const struct decoder *decoder, const struct event *event
     return event->type == EVENT_EPOCH ? decoder->has_start : decoder->has_epoch;
 }
 
-/* Returns whether it is a tick's. */
-static bool get_time(struct decoder *decoder, struct cursor *record, struct event *event)
+/* Returns the guess that it builds on. */
+static size_t get_time(struct decoder *decoder, struct cursor *record, struct event *event)
 {
     recording_clock_prepare(&decoder->clock, event->type);
     uint64_t guess = get_number(record);
     guess = require(record, guess < CLOCK_GUESSES, guess);
     event->time_ns = recording_clock_guess(&decoder->clock, guess) + unzigzag(get_number(record));
-    return guess != 0;
+    decoder->time_ns = event->time_ns;
+    return guess;
 }
 
 static enum decoded skip_record(struct decoder *decoder, struct cursor *record, uint64_t tag)
 {
     if (tag >= TAG_FIRST_EVENT && tag <= TAG_LAST_EVENT) {
         struct event event = {.type = EVENT_WATERMARK};
-        bool is_tick = get_time(decoder, record, &event);
-        recording_clock_note(&decoder->clock, &event, is_tick);
+        size_t guess = get_time(decoder, record, &event);
+        recording_clock_note(&decoder->clock, &event, guess);
     }
     return record->failed ? DECODED_INVALID : DECODED_UNKNOWN;
 }
@@ -293,12 +302,12 @@ static enum decoded get_event(struct decoder *decoder, struct cursor *record, en
 {
     memset(event, 0, sizeof(*event));
     event->type = type;
-    bool is_tick = get_time(decoder, record, event);
+    size_t guess = get_time(decoder, record, event);
     decoder->met_unknown_word = false;
     get_fields(decoder, record, event, event_schemas[type].fields);
     if (record->failed || event->time_ns >= MAX_TIME_NS || !is_in_place(decoder, event))
         return DECODED_INVALID;
-    recording_clock_note(&decoder->clock, event, is_tick);
+    recording_clock_note(&decoder->clock, event, guess);
     if (decoder->met_unknown_word)
         return DECODED_UNKNOWN;
 

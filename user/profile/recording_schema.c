@@ -132,12 +132,18 @@ void recording_clock_prepare(struct recording_clock *clock, enum event_type type
         return;
     clock->last_ns = 0;
     memset(clock->ticks_ns, 0, sizeof(clock->ticks_ns));
+    memset(clock->edges_ns, 0, sizeof(clock->edges_ns));
 }
 
-void recording_clock_note(struct recording_clock *clock, const struct event *event, bool is_tick)
+void recording_clock_note(struct recording_clock *clock, const struct event *event, size_t guess)
 {
     clock->last_ns = event->time_ns;
-    if (is_tick)
+    if (event->type == EVENT_SAMPLE) {
+        clock->edges_ns[clock->edge_count++ % CLOCK_EDGES] =
+            event->time_ns + (uint64_t)event->sample.weight;
+        clock->edges_ns[clock->edge_count++ % CLOCK_EDGES] = event->time_ns;
+    }
+    if (guess >= GUESS_FIRST_TICK && guess < GUESS_FIRST_EDGE)
         clock->ticks_ns[clock->tick_count++ % CLOCK_TICKS] = event->time_ns;
     if (event->type == EVENT_START) {
         /* The golden ratio and its square, as the BPF backend's timers have them. */

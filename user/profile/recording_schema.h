@@ -97,22 +97,34 @@ extern const struct field frame_fields[];
 enum {
     CLOCK_TICKS = 8,
     CLOCK_TIMERS = 2,
-    CLOCK_GUESSES = 1 + CLOCK_TICKS * CLOCK_TIMERS,
+    CLOCK_EDGES = 16,
+    GUESS_FIRST_TICK = 1,
+    GUESS_FIRST_EDGE = GUESS_FIRST_TICK + CLOCK_TICKS * CLOCK_TIMERS,
+    CLOCK_GUESSES = GUESS_FIRST_EDGE + CLOCK_EDGES,
 };
 
 struct recording_clock {
     uint64_t last_ns;
     uint64_t ticks_ns[CLOCK_TICKS]; /* a ring */
     size_t tick_count;
+    /* A ring of where recent samples began and ended: in wall mode, a thread's lie end to end. */
+    uint64_t edges_ns[CLOCK_EDGES];
+    size_t edge_count;
     uint64_t timer_periods_ns[CLOCK_TIMERS];
 };
 
-/* Guess 0 is the last event's time. Each other is when a timer is due after a recent tick, and
- * makes its event a tick. */
+static inline uint64_t recording_clock_edge(const struct recording_clock *clock, size_t age)
+{
+    return clock->edges_ns[(clock->edge_count - 1 - age) % CLOCK_EDGES];
+}
+
+/* The last event's time, when a timer is due after a recent tick, or an edge. */
 static inline uint64_t recording_clock_guess(const struct recording_clock *clock, size_t guess)
 {
     if (guess == 0)
         return clock->last_ns;
+    if (guess >= GUESS_FIRST_EDGE)
+        return recording_clock_edge(clock, guess - GUESS_FIRST_EDGE);
     size_t age = (guess - 1) / CLOCK_TIMERS, timer = (guess - 1) % CLOCK_TIMERS;
     return clock->ticks_ns[(clock->tick_count - 1 - age) % CLOCK_TICKS] +
            clock->timer_periods_ns[timer];
@@ -120,7 +132,7 @@ static inline uint64_t recording_clock_guess(const struct recording_clock *clock
 
 /* Call these before and after each event's time is worked out. */
 void recording_clock_prepare(struct recording_clock *clock, enum event_type type);
-void recording_clock_note(struct recording_clock *clock, const struct event *event, bool is_tick);
+void recording_clock_note(struct recording_clock *clock, const struct event *event, size_t guess);
 
 static inline uint64_t zigzag(uint64_t twos_complement)
 {

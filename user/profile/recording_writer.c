@@ -120,6 +120,17 @@ static string_id name_id(struct recording_writer *writer, const char *name)
     return name[0] ? shget(writer->names, name) : 0;
 }
 
+static void put_weight(struct recording_writer *writer, const struct event *event, uint64_t weight)
+{
+    for (size_t age = 0; age < CLOCK_EDGES; age++)
+        if (event->time_ns - recording_clock_edge(&writer->clock, age) == weight) {
+            put_number(&writer->record, 1 + age);
+            return;
+        }
+    put_number(&writer->record, 0);
+    put_number(&writer->record, zigzag(weight));
+}
+
 /* Strings and stacks must already be written, and their ids be the file's. */
 static void put_fields(struct recording_writer *writer, const void *owner,
                        const struct field *field)
@@ -130,7 +141,9 @@ static void put_fields(struct recording_writer *writer, const void *owner,
             put_text(bytes, load_text(owner, field));
         else if (field->type == FIELD_NAME)
             put_number(bytes, name_id(writer, load_text(owner, field)));
-        else if (field->type == FIELD_SIGNED || field->type == FIELD_WEIGHT)
+        else if (field->type == FIELD_WEIGHT)
+            put_weight(writer, owner, load(owner, field));
+        else if (field->type == FIELD_SIGNED)
             put_number(bytes, zigzag(load(owner, field)));
         else
             put_number(bytes, load(owner, field));
@@ -229,14 +242,17 @@ static void forget_tables(struct recording_writer *writer)
     writer->strings = writer->frames = writer->stacks = (struct numbering){0};
 }
 
-static void put_time(struct recording_writer *writer, const struct event *event)
+/* Returns the guess that it built on. */
+static size_t put_time(struct recording_writer *writer, const struct event *event)
 {
-    recording_clock_prepare(&writer->clock, event->type);
-    bool is_tick = event->type == EVENT_SAMPLE && event->sample.state == STATE_RUNNING;
-    size_t best = 0;
-    uint64_t least = UINT64_MAX;
-    for (size_t guess = is_tick; guess < (is_tick ? CLOCK_GUESSES : 1); guess++) {
-        uint64_t miss = zigzag(event->time_ns - recording_clock_guess(&writer->clock, guess));
+    const struct recording_clock *clock = &writer->clock;
+    bool is_tick = event->type == EVENT_SAMPLE && event->sample.state == STATE_RUNNING &&
+                   !event->sample.scheduled;
+    size_t best = is_tick ? GUESS_FIRST_TICK : 0;
+    uint64_t least = zigzag(event->time_ns - recording_clock_guess(clock, best));
+    size_t end = is_tick ? GUESS_FIRST_EDGE : CLOCK_GUESSES;
+    for (size_t guess = is_tick ? GUESS_FIRST_TICK : GUESS_FIRST_EDGE; guess < end; guess++) {
+        uint64_t miss = zigzag(event->time_ns - recording_clock_guess(clock, guess));
         if (miss < least) {
             least = miss;
             best = guess;
@@ -244,7 +260,7 @@ static void put_time(struct recording_writer *writer, const struct event *event)
     }
     put_number(&writer->record, best);
     put_number(&writer->record, least);
-    recording_clock_note(&writer->clock, event, is_tick);
+    return best;
 }
 
 static void take(struct sink *sink, const struct event *original)
@@ -265,8 +281,10 @@ static void take(struct sink *sink, const struct event *original)
     for (size_t i = 0, count = event_stacks(&event, stacks); i < count; i++)
         *stacks[i] = write_stack(writer, *stacks[i]);
     write_strings_of(writer, &event, schema->fields);
-    put_time(writer, &event);
+    recording_clock_prepare(&writer->clock, event.type);
+    size_t guess = put_time(writer, &event);
     put_fields(writer, &event, schema->fields);
+    recording_clock_note(&writer->clock, &event, guess);
     end_record(writer, schema->tag);
     if (event.type == EVENT_START || event.type == EVENT_WATERMARK || event.type == EVENT_END)
         end_block(writer);
