@@ -1,0 +1,53 @@
+"""Every collection is listed, with its start, length, generation, thread and trigger."""
+
+import bisect
+
+import pytest
+
+import harness
+from harness import WORKLOADS
+from profiles import names, total_ns
+
+
+@pytest.fixture(scope="module", params=harness.MATRIX)
+def pairs(request, record):
+    """Each collection that gc.callbacks saw, beside the last pause to begin before it."""
+    profile = record("--", harness.interpreter(request.param), WORKLOADS / "gc_pauses.py")
+    pauses = sorted(profile.events["gc"], key=lambda pause: pause["time_ns"])
+    starts = [pause["time_ns"] for pause in pauses]
+    return [(c, pauses[bisect.bisect(starts, c["start_ns"]) - 1]) for c in profile.truth]
+
+
+def test_every_collection_lies_within_an_exact_pause_of_its_own(pairs):
+    assert len({pause["time_ns"] for _, pause in pairs}) == len(pairs) >= 10
+    for collection, pause in pairs:
+        assert pause["exact"]
+        assert pause["time_ns"] + pause["duration_ns"] >= collection["end_ns"]
+
+
+def test_each_pause_has_the_right_generation_and_thread(pairs):
+    assert [(p["generation"], p["tid"]) for _, p in pairs] == [
+        (c["generation"], c["tid"]) for c, _ in pairs
+    ]
+
+
+def test_long_pauses_are_as_long_as_the_target_measured(pairs):
+    long = [(c["end_ns"] - c["start_ns"], p["duration_ns"]) for c, p in pairs]
+    ratios = sorted(ours / theirs for theirs, ours in long if theirs > 3e6)
+    # One may lose its CPU between the flag and the callback.
+    assert len(ratios) >= 4
+    assert ratios[-2] == pytest.approx(1, abs=0.05)
+
+
+def test_each_pause_has_the_stack_that_set_it_off(pairs):
+    by_hand = [pause for _, pause in pairs if names(pause)[-1] == "collect_by_hand"]
+    assert len(by_hand) >= 10
+    assert all("work" in names(pause) for _, pause in pairs)
+    assert any("load_rows" in names(pause) for _, pause in pairs)
+
+
+@pytest.mark.parametrize("name", ["3.13t", "3.14t"])
+def test_a_thread_stopped_for_a_free_threaded_collection_shows_it_as_gc(record, name):
+    profile = record("-i", "--", harness.interpreter(name), WORKLOADS / "stopped_world.py")
+    stopped = [s for s in profile.under("spin") if s["gc"] and names(s)[-1] == "<GC>"]
+    assert total_ns(stopped) == pytest.approx(profile.truth["collecting_ns"], rel=0.25)

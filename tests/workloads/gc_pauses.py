@@ -1,0 +1,44 @@
+"""Sets off collections of every generation on two threads, and lists them with gc.callbacks."""
+
+import gc
+import json
+import os
+import threading
+import time
+
+collections = []
+local = threading.local()
+
+
+def note(phase, info):
+    now_ns = int(time.monotonic() * 1e9)
+    if phase == "start":
+        collections.append([local.tid, info["generation"], now_ns, 0])
+    else:
+        collections[-1][3] = now_ns
+
+
+def load_rows():
+    return [[i] for i in range(400000)]
+
+
+def collect_by_hand():
+    for generation in (0, 1, 2, 2, 2):
+        gc.collect(generation)
+
+
+def work():
+    local.tid = int(os.path.basename(os.readlink("/proc/thread-self")))
+    gc.callbacks.append(note)
+    rows = load_rows()
+    collect_by_hand()
+    gc.callbacks.remove(note)
+    return rows
+
+
+work()
+thread = threading.Thread(target=work)
+thread.start()
+thread.join()
+keys = ("tid", "generation", "start_ns", "end_ns")
+print(json.dumps([dict(zip(keys, collection)) for collection in collections]))
