@@ -131,6 +131,7 @@ FIELDS = [
     Field("frame_lasti", {6: "PyFrameObject.f_lasti", 11: None}),
     Field("frame_state", {9: "PyFrameObject.f_executing", 10: "PyFrameObject.f_state", 11: None}),
     Field("frame_stack_top", {11: f"{FRAME}.stacktop", 13: None}),
+    Field("frame_return_offset", {12: f"{FRAME}.return_offset", 13: None}),
     Field("frame_owner", {11: f"{FRAME}.owner"}, {13: "interpreter_frame.owner"}),
     Field("frame_is_entry", {11: f"{FRAME}.is_entry", 12: None}),
     Field(
@@ -156,6 +157,7 @@ FIELDS = [
     ),
     Field("code_first_line", {6: f"{CODE}.co_firstlineno"}, {13: "code_object.firstlineno"}),
     Field("code_version", {12: f"{CODE}.co_version"}),
+    Field("code_frame_words", {12: f"{CODE}.co_framesize", 13: None}),
     Field("code_first_traceable", {11: f"{CODE}._co_firsttraceable"}),
     Field("code_bytecode", {11: f"{CODE}.co_code_adaptive"}, {13: "code_object.co_code_adaptive"}),
     Field("code_bytecode_object", {6: f"{CODE}.co_code", 11: None}),

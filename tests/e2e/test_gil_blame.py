@@ -17,7 +17,15 @@ def napper_waits(profile):
 
 @pytest.fixture(
     scope="module",
-    params=["3.6 python", "3.9 python", "system python", "system c", "3.12 python", "3.15 python", "3.15 c"],
+    params=[
+        "3.6 python",
+        "3.9 python",
+        "system python",
+        "system c",
+        "3.12 python",
+        "3.15 python",
+        "3.15 c",
+    ],
 )
 def hogged(request, record):
     name, how = request.param.split()

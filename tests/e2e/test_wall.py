@@ -81,7 +81,9 @@ reading()
 
 
 def all_asleep(pid):
-    states = (path.read_text().rpartition(") ")[2][0] for path in Path(f"/proc/{pid}/task").glob("*/stat"))
+    states = (
+        path.read_text().rpartition(") ")[2][0] for path in Path(f"/proc/{pid}/task").glob("*/stat")
+    )
     return all(state == "S" for state in states)
 
 

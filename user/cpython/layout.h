@@ -78,10 +78,11 @@ struct layout {
     /* _PyInterpreterFrame, or PyFrameObject where there is none */
     uint32_t frame_previous;
     uint32_t frame_code;
-    uint32_t frame_instr;     /* a pointer into the bytecode */
-    uint32_t frame_lasti;     /* or an index */
-    uint32_t frame_state;     /* a byte, where a suspended generator can be the current frame */
-    uint32_t frame_stack_top; /* where it is -1 in a frame that the eval loop has taken up */
+    uint32_t frame_instr;         /* a pointer into the bytecode */
+    uint32_t frame_lasti;         /* or an index */
+    uint32_t frame_state;         /* a byte, where a suspended generator can be the current frame */
+    uint32_t frame_stack_top;     /* where it is -1 in a frame that the eval loop has taken up */
+    uint32_t frame_return_offset; /* where that is so, and this is 0 during a call */
     uint32_t frame_owner;
     uint32_t frame_is_entry;
     uint32_t frame_tlbc_index;
@@ -95,6 +96,7 @@ struct layout {
     uint32_t code_first_line;
     uint32_t code_version;
     uint32_t code_first_traceable;
+    uint32_t code_frame_words;
     uint32_t code_bytecode;        /* where it is part of the object */
     uint32_t code_bytecode_object; /* where it is not */
     uint32_t code_tlbc;

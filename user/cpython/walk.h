@@ -39,6 +39,7 @@ enum {
 
 struct py_frame {
     remote_addr address;
+    remote_addr caller;
     remote_addr code;
     uint64_t instruction; /* an address, or an index where the layout has frame_lasti */
     uint32_t tlbc_index;
@@ -121,7 +122,7 @@ static inline void walk_parse(const struct layout *layout, struct walk *walk, ui
     frame->is_arriving = false;
     /* From 3.14 the low bits of a reference are tags. */
     frame->code = FIELD(walk->words, at + layout->frame_code) & ~(uint64_t)7;
-    walk->next = FIELD(walk->words, at + layout->frame_previous);
+    walk->next = frame->caller = FIELD(walk->words, at + layout->frame_previous);
 
     if (layout_has(layout->frame_lasti)) {
         frame->instruction = (uint32_t)FIELD(walk->words, at + layout->frame_lasti);
@@ -172,6 +173,20 @@ static inline enum walk_result walk_step(struct memory *memory, const struct lay
     return WALK_FRAME;
 }
 
+/* Compilers publish a new frame before they store its caller, so it may still name the caller of
+ * the last frame at its address. The true one ends where the new one starts, unless it is running a
+ * generator, for which it notes where to go on afterwards. */
+static inline bool walk_caller_is_certain(struct memory *memory, const struct layout *layout,
+                                          const struct py_frame *frame)
+{
+    if (!layout_has(layout->frame_return_offset))
+        return false;
+    remote_addr code = memory_pointer(memory, frame->caller + layout->frame_code);
+    uint64_t words = (uint32_t)memory_pointer(memory, code + layout->code_frame_words);
+    return frame->caller + 8 * words == frame->address &&
+           (uint16_t)memory_pointer(memory, frame->caller + layout->frame_return_offset) == 0;
+}
+
 /* Finds how far the frame just yielded has come in its bytecode, given two fields of its
  * code_header. Returns WALK_FRAME if it belongs in the stack. */
 static inline enum walk_result walk_locate(struct memory *memory, const struct layout *layout,
@@ -196,9 +211,7 @@ static inline enum walk_result walk_locate(struct memory *memory, const struct l
     int64_t offset = (int64_t)(frame->instruction - bytecode);
     if (offset < -CODE_UNIT_BYTES || offset >= (int64_t)size_bytes)
         return WALK_BROKEN;
-    /* Compilers publish a new frame before they store its caller, so it may still name the caller
-     * of the last frame at its address. */
-    if (offset < 0 && frame->is_arriving)
+    if (offset < 0 && frame->is_arriving && !walk_caller_is_certain(memory, layout, frame))
         return WALK_BROKEN;
     if (offset < (int64_t)start_bytes && frame->owner != OWNED_BY_GENERATOR)
         return WALK_SKIP;
