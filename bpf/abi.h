@@ -19,6 +19,8 @@ struct settings {
     uint32_t exception_only;
     uint32_t opcodes;
     uint32_t wall;
+    uint32_t many;       /* processes can become targets by themselves */
+    uint32_t whole_host; /* and all do, not only the children of targets */
 };
 
 /* Mapped into the loader, which reads and writes it while the programs run. */
@@ -27,13 +29,18 @@ struct controls {
     uint64_t period_ns;
     uint64_t losses[LOSS_COUNT];
     uint32_t last_image;    /* both sides take new image numbers from here, atomically */
+    uint32_t targets_full;  /* set by the kernel when a child did not fit the map */
     uint32_t lost_switches; /* set by the kernel when one did not fit the ring */
+};
+
+struct gc_counts {
+    uint32_t of[GC_GENERATIONS];
 };
 
 /* What a watchpoint saw when the collector's flag rose. */
 struct collection {
     uint32_t collector; /* a tid; 0 once the flag has fallen */
-    uint32_t counts[GC_GENERATIONS];
+    struct gc_counts counts;
     uint64_t flag;
     uint64_t frame;
     uint64_t stack;
@@ -45,6 +52,14 @@ struct collection {
  * found for one image can be applied to the next. */
 struct target {
     uint32_t image; /* numbers one exec image; 0 before a launched command's first exec */
+    bool announced; /* the loader knows of this image, and of its runtime if it has one */
+    uint32_t lives; /* rises when an interpreter is torn down, whose counters then start again */
+    bool learned;   /* its interpreter is among those known by file */
+    uint64_t since_ns;
+    uint64_t cgroups;       /* cgroup_key() */
+    uint64_t unfound_ticks; /* on a whole host they are losses only if it turns out to be Python */
+    uint64_t reported_ns;
+    uint64_t report_gap_ns;
     struct collection gc;
     uint64_t code_pages; /* how much was mapped executable when the loader was last asked to look */
 };
@@ -56,9 +71,9 @@ enum record_type {
     RECORD_SAMPLE,
     RECORD_INSTRUCTION,
     RECORD_MEMORY,
-    RECORD_EXEC,
-    RECORD_NEW_MAPPINGS, /* a target that runs no Python that we know of has loaded more code */
+    RECORD_IMAGE,
     RECORD_THREAD_EXIT,
+    RECORD_PROCESS_EXIT,
     RECORD_GC,
     RECORD_SWITCH_OUT,
     RECORD_SWITCH_IN,
@@ -71,6 +86,20 @@ struct record {
     uint32_t pid;
     uint32_t tid;
     uint64_t time_ns;
+};
+
+/* Precedes all else from an image, and has the time that it began. It comes again when the kernel
+ * has found the runtime by itself, and when there is new code for the loader to look at. It holds
+ * what /proc would, in case the process is gone by then. */
+struct image_record {
+    struct record head;
+    uint64_t sent_ns;
+    uint32_t ppid;
+    uint32_t ns_pid; /* 0 if it is in our PID namespace */
+    uint64_t cgroups;
+    struct runtime runtime; /* text_end is 0 if there is none */
+    uint64_t command_bytes;
+    char command[1024];
 };
 
 /* A part that is longer is left for the loader to read. */

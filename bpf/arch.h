@@ -14,6 +14,7 @@ struct user_call {
     int64_t number; /* of its system call; negative if it is in none */
     uint64_t arguments[2];
     uint64_t stack_pointer;
+    uint64_t pc;
 };
 
 #if defined(TARGET_x86_64)
@@ -34,7 +35,7 @@ static inline struct user_call read_user_call(struct task_struct *task)
 {
     const struct pt_regs *registers = (void *)bpf_task_pt_regs(task);
     return (struct user_call){
-        (int64_t)registers->orig_ax, {registers->di, registers->si}, registers->sp};
+        (int64_t)registers->orig_ax, {registers->di, registers->si}, registers->sp, registers->ip};
 }
 
 #elif defined(TARGET_aarch64)
@@ -67,8 +68,10 @@ static inline bool is_own_pthread(const struct task_struct *task, uint64_t pthre
 static inline struct user_call read_user_call(struct task_struct *task)
 {
     const struct pt_regs *registers = (void *)bpf_task_pt_regs(task);
-    return (struct user_call){
-        registers->syscallno, {registers->orig_x0, registers->regs[1]}, registers->sp};
+    return (struct user_call){registers->syscallno,
+                              {registers->orig_x0, registers->regs[1]},
+                              registers->sp,
+                              registers->pc};
 }
 
 #else

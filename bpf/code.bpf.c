@@ -76,7 +76,7 @@ __noinline int hash_object(struct scratch *scratch, const struct layout *layout,
 static inline uint64_t code_id(struct scratch *scratch, const struct layout *layout)
 {
     const struct code_header *header = &scratch->code.header;
-    uint64_t id = hash_mix(scratch->stacking.salt, scratch->now.image);
+    uint64_t id = hash_mix(scratch->stacking.salt, scratch->life);
     id = hash_mix(id, header->address);
     id = hash_mix(id, header->name);
     id = hash_mix(id, header->line_table);

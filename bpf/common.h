@@ -74,6 +74,7 @@ enum {
 struct scratch {
     /* Set by enter_target() */
     struct record now;
+    uint64_t life; /* code objects of different ones have nothing in common */
 
     /* Set by find_thread() */
     struct py_thread thread;
@@ -119,6 +120,7 @@ struct scratch {
         struct budget budget;
         uint64_t top_frame[FRAME_PREFIX_BYTES / 8];
         struct gil_buffer gil;
+        struct switch_out_record switch_out; /* a chain of calls has only 512 bytes of stack */
     } sched;
 
     struct walk walk;
@@ -142,6 +144,14 @@ struct {
     __type(value, struct runtime);
     __uint(max_entries, 1);
 } runtimes __weak SEC(".maps");
+
+/* Images that the loader has found to lie outside the chosen container or cgroup. */
+struct {
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __type(key, uint32_t);
+    __type(value, uint32_t);
+    __uint(max_entries, 1);
+} ignored __weak SEC(".maps");
 
 struct {
     __uint(type, BPF_MAP_TYPE_TASK_STORAGE);
@@ -179,6 +189,12 @@ int find_thread(struct scratch *scratch, const struct runtime *runtime, struct t
  * one of its frames. Returns STACK_TAKEN or an enum loss_reason. */
 int take_stack(struct scratch *scratch, const struct runtime *runtime, struct thread_memo *memo,
                uint64_t gc_frame);
+
+/* gc_read_counts(), whose buffers then take no stack from the callers of a walk. */
+int read_gc_counts(const struct runtime *runtime, uint64_t flag, struct gc_counts *out);
+
+/* Handles a write to the collector's flag at `flag`. */
+int on_gc_flag(uint64_t flag);
 
 /* Fills in `slot` for the code object of the frame just walked, and has it defined. Returns
  * STACK_TAKEN or an enum loss_reason. */
@@ -220,14 +236,21 @@ static inline bool send(void *record, uint64_t size_bytes, bool urgent)
     return bpf_ringbuf_output(&ring, record, size_bytes, flags) == 0;
 }
 
+/* Fills in a task's ids. Returns false, with a pid of 0, if it is outside our PID namespace. */
+static inline bool identify_task(struct task_struct *task, struct record *out)
+{
+    if (settings.pid_namespace)
+        return identify_nested((uint64_t)BPF_CORE_READ(task, thread_pid),
+                               (uint64_t)BPF_CORE_READ(task, group_leader, thread_pid), out);
+    out->pid = task->tgid;
+    out->tid = task->pid;
+    return true;
+}
+
 /* Returns NULL, as cheaply as can be, unless `task` belongs to a target. */
 static inline struct target *task_target(struct task_struct *task, struct record *now)
 {
-    now->pid = task->tgid;
-    now->tid = task->pid;
-    if (settings.pid_namespace &&
-        !identify_nested((uint64_t)BPF_CORE_READ(task, thread_pid),
-                         (uint64_t)BPF_CORE_READ(task, group_leader, thread_pid), now))
+    if (!identify_task(task, now))
         return NULL;
     struct target *target = bpf_map_lookup_elem(&targets, &now->pid);
     if (target) {
@@ -242,13 +265,20 @@ static inline struct target *current_target(struct record *now)
     return task_target(bpf_get_current_task_btf(), now);
 }
 
+static inline void scratch_enter(struct scratch *scratch, const struct target *target,
+                                 const struct record *now)
+{
+    scratch->now = *now;
+    scratch->life = (uint64_t)target->lives << 32 | now->image;
+}
+
 /* Only programs that run with interrupts off may use it, or a tick would overwrite it. */
-static inline struct scratch *enter_target(const struct record *now)
+static inline struct scratch *enter_target(const struct target *target, const struct record *now)
 {
     uint32_t cpu = bpf_get_smp_processor_id();
     struct scratch *scratch = bpf_map_lookup_elem(&scratches, &cpu);
     if (scratch)
-        scratch->now = *now;
+        scratch_enter(scratch, target, now);
     return scratch;
 }
 
@@ -270,18 +300,6 @@ static inline bool announce_thread(struct scratch *scratch, struct thread_memo *
         memo->announced = send(&record, sizeof(record), true);
     }
     return memo->announced;
-}
-
-/* "Not Python" is never final: dlopen can bring an interpreter in at any time. */
-static inline void report_new_mappings(struct target *target, const struct record *now)
-{
-    uint64_t code_pages = bpf_get_current_task_btf()->mm->exec_vm;
-    if (!code_pages || code_pages == target->code_pages)
-        return;
-    struct record record = *now;
-    record.type = RECORD_NEW_MAPPINGS;
-    if (send(&record, sizeof(record), true))
-        target->code_pages = code_pages;
 }
 
 /* What take_stack() found, as enum sample_flag. */

@@ -3,6 +3,11 @@
 
 #include "bpf/common.h"
 
+__noinline int read_gc_counts(const struct runtime *runtime, uint64_t flag, struct gc_counts *out)
+{
+    return runtime && out && gc_read_counts(CURRENT_MEMORY, runtime, flag, out->of);
+}
+
 static inline void begin_collection(struct scratch *scratch, const struct runtime *runtime,
                                     struct collection *collection, remote_addr flag)
 {
@@ -17,7 +22,7 @@ static inline void begin_collection(struct scratch *scratch, const struct runtim
         collection->stack = taken ? scratch->stack.id : STACK_UNKNOWN;
         announce_thread(scratch, memo);
     }
-    gc_read_counts(CURRENT_MEMORY, runtime, flag, collection->counts);
+    read_gc_counts(runtime, flag, &collection->counts);
     collection->flag = flag;
     collection->start_ns = scratch->now.time_ns;
     collection->collector = scratch->now.tid;
@@ -28,11 +33,11 @@ static inline void begin_collection(struct scratch *scratch, const struct runtim
 static inline void end_collection(const struct record *now, const struct runtime *runtime,
                                   struct collection *collection)
 {
-    uint32_t counts[GC_GENERATIONS] = {};
+    struct gc_counts counts = {};
     struct gc_record record = {.head = *now, .stack = collection->stack, .generation = -1};
-    bool counted = gc_read_counts(CURRENT_MEMORY, runtime, collection->flag, counts);
+    bool counted = read_gc_counts(runtime, collection->flag, &counts);
     for (int generation = 0; counted && generation < GC_GENERATIONS; generation++)
-        if (counts[generation] != collection->counts[generation])
+        if (counts.of[generation] != collection->counts.of[generation])
             record.generation = generation;
     record.head.time_ns = collection->start_ns;
     record.duration_ns = now->time_ns - collection->start_ns;
@@ -40,24 +45,26 @@ static inline void end_collection(const struct record *now, const struct runtime
         send(&record, sizeof(record), false);
 }
 
-SEC("perf_event")
-int on_gc_flag(struct perf_context *context)
+__noinline int on_gc_flag(uint64_t flag)
 {
     struct record now = {.type = RECORD_GC};
     struct target *target = current_target(&now);
-    const struct runtime *runtime = target ? bpf_map_lookup_elem(&runtimes, &now.image) : NULL;
-    struct scratch *scratch = runtime ? enter_target(&now) : NULL;
+    const struct runtime *runtime =
+        target && target->announced ? bpf_map_lookup_elem(&runtimes, &now.image) : NULL;
+    struct scratch *scratch = runtime ? enter_target(target, &now) : NULL;
     if (!scratch)
         return 0;
 
     /* A compare-and-swap that fails counts as a write too, so not every hit is an edge. */
-    remote_addr flag = context->address;
     if (gc_is_collecting(CURRENT_MEMORY, flag)) {
         if (!target->gc.collector)
             begin_collection(scratch, runtime, &target->gc, flag);
     } else {
         if (target->gc.collector == now.tid)
             end_collection(&now, runtime, &target->gc);
+        /* Py_Finalize always collects with no frame on the stack. */
+        if (target->gc.collector && target->gc.frame == GC_BELOW_ROOT)
+            target->lives++;
         target->gc.collector = 0;
     }
     return 0;

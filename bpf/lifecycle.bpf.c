@@ -1,6 +1,6 @@
-/* Who the current task is, and what becomes of targets: exec and exit. */
+/* Who a task is, and how targets come and go: fork, exec and exit. */
 
-#include "bpf/common.h"
+#include "bpf/targets.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
@@ -9,18 +9,25 @@ struct controls controls = {};
 
 enum {
     MAX_PID_LEVEL = 32,
+    PF_EXITING = 0x4,
+    PF_KTHREAD = 0x200000,
 };
 
 /* How deep our PID namespace is nested; 0 until a task in it has been seen. */
 static uint32_t own_level;
+
+static inline struct upid *upid_at(struct pid *pid, uint32_t level)
+{
+    return (void *)pid + bpf_core_field_offset(struct pid, numbers) +
+           (uint64_t)level * bpf_core_type_size(struct upid);
+}
 
 /* The id of `pid` at `level`, if the namespace there is ours; else 0. */
 static inline uint32_t number_at(struct pid *pid, uint32_t level)
 {
     if (!pid || level > BPF_CORE_READ(pid, level))
         return 0;
-    struct upid *number = (void *)pid + bpf_core_field_offset(struct pid, numbers) +
-                          level * bpf_core_type_size(struct upid);
+    struct upid *number = upid_at(pid, level);
     return BPF_CORE_READ(number, ns, ns.inum) == settings.pid_namespace ? BPF_CORE_READ(number, nr)
                                                                         : 0;
 }
@@ -45,16 +52,140 @@ __noinline int identify_nested(uint64_t thread, uint64_t leader, struct record *
     return out->pid != 0;
 }
 
+static inline uint32_t next_image(void)
+{
+    return __sync_fetch_and_add(&controls.last_image, 1) + 1;
+}
+
+static inline struct target new_target(struct task_struct *task, uint64_t time_ns)
+{
+    return (struct target){.image = next_image(), .since_ns = time_ns, .cgroups = cgroup_key(task)};
+}
+
+/* The id that a process has in its own, innermost, PID namespace. */
+static inline uint32_t inner_pid(struct task_struct *task)
+{
+    struct pid *pid = BPF_CORE_READ(task, group_leader, thread_pid);
+    uint32_t level = BPF_CORE_READ(pid, level);
+    return level == own_level ? 0 : BPF_CORE_READ(upid_at(pid, level), nr);
+}
+
+/* `task` shares the current task's memory, or has just been given a copy of it. */
+static inline int send_image(struct task_struct *task, struct target *target, uint32_t pid)
+{
+    struct image_record *record = bpf_ringbuf_reserve(&ring, sizeof(*record), 0);
+    if (!record)
+        return 0;
+    record->head = (struct record){RECORD_IMAGE, target->image, pid, pid, target->since_ns};
+    record->sent_ns = bpf_ktime_get_ns();
+    struct record parent = {};
+    identify_task(task->group_leader->real_parent, &parent);
+    record->ppid = parent.pid;
+    record->ns_pid = inner_pid(task);
+    record->cgroups = target->cgroups;
+
+    uint32_t image = target->image; /* Linux 6.1 wants a key on the stack */
+    const struct runtime *runtime = bpf_map_lookup_elem(&runtimes, &image);
+    record->runtime.interpreters = record->runtime.text_end = 0;
+    if (runtime)
+        bpf_probe_read_kernel(&record->runtime, sizeof(*runtime), runtime);
+
+    remote_addr command = task->mm->arg_start;
+    uint64_t size_bytes = task->mm->arg_end - command;
+    barrier_var(size_bytes);
+    if (size_bytes > sizeof(record->command))
+        size_bytes = sizeof(record->command);
+    bool read = memory_read(CURRENT_MEMORY, command, record->command, size_bytes);
+    record->command_bytes = read ? size_bytes : 0;
+
+    bpf_ringbuf_submit(record, BPF_RB_FORCE_WAKEUP);
+    target->announced = true;
+    return 1;
+}
+
+__noinline int announce_image(struct target *target, const struct record *now)
+{
+    return target && now && send_image(bpf_get_current_task_btf(), target, now->pid);
+}
+
+/* A thread that has begun to exit may be past on_exit(), and its entry would then outlive it. */
+__noinline int admit_current(const struct record *now)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    if (!now || task->flags & (PF_EXITING | PF_KTHREAD))
+        return 0;
+    uint32_t pid = now->pid;
+    struct target target = new_target(task, bpf_ktime_get_ns());
+    return bpf_map_update_elem(&targets, &pid, &target, BPF_NOEXIST) == 0;
+}
+
+static inline void forget_image(uint32_t image)
+{
+    bpf_map_delete_elem(&runtimes, &image);
+    bpf_map_delete_elem(&ignored, &image);
+}
+
+static inline bool copy_runtime(uint32_t from_image, uint32_t to_image)
+{
+    const struct runtime *runtime = bpf_map_lookup_elem(&runtimes, &from_image);
+    return runtime && bpf_map_update_elem(&runtimes, &to_image, runtime, BPF_ANY) == 0;
+}
+
+__noinline int note_cgroup_move(struct target *target, struct record *now)
+{
+    if (!target || !now)
+        return 0;
+    struct task_struct *task = bpf_get_current_task_btf();
+    if (!target->cgroups) { /* the loader added it */
+        target->cgroups = cgroup_key(task);
+        return 0;
+    }
+    struct target moved = new_target(task, now->time_ns);
+    copy_runtime(target->image, moved.image);
+    forget_image(target->image);
+    *target = moved;
+    now->image = moved.image;
+    return 0;
+}
+
+/* On a whole host most processes end before any tick meets them, so the loader hears only of those
+ * that one does. In a tree it hears of all, since it has to know when the last has gone. */
+SEC("tp_btf/sched_process_fork")
+int on_fork(uint64_t *arguments)
+{
+    struct task_struct *task = (struct task_struct *)arguments[1];
+    struct record parent = {};
+    struct record child = {};
+    if (task->pid != task->tgid || !current_target(&parent) || !identify_task(task, &child))
+        return 0;
+
+    struct target fresh = new_target(task, parent.time_ns);
+    fresh.learned = copy_runtime(parent.image, fresh.image);
+    if (settings.whole_host && !fresh.learned)
+        return 0;
+    if (!settings.whole_host)
+        send_image(task, &fresh, child.pid);
+    if (bpf_map_update_elem(&targets, &child.pid, &fresh, BPF_ANY) != 0) {
+        forget_image(fresh.image);
+        controls.targets_full = 1;
+    }
+    return 0;
+}
+
 SEC("tp_btf/sched_process_exec")
 int on_exec(void *context)
 {
-    struct record now = {.type = RECORD_EXEC};
+    struct record now = {};
     struct target *target = current_target(&now);
     if (!target)
         return 0;
-    now.image = __sync_fetch_and_add(&controls.last_image, 1) + 1;
-    *target = (struct target){.image = now.image};
-    send(&now, sizeof(now), true);
+    bool was_announced = target->announced;
+    forget_image(target->image);
+    *target = new_target(bpf_get_current_task_btf(), now.time_ns);
+    if (settings.many)
+        adopt_runtime(target, target->image, 0);
+    if (was_announced || !settings.whole_host)
+        announce_image(target, &now);
     return 0;
 }
 
@@ -62,17 +193,23 @@ SEC("tp_btf/sched_process_exit")
 int on_exit(void *context)
 {
     struct record now = {.type = RECORD_THREAD_EXIT};
-    if (!current_target(&now))
+    struct target *target = current_target(&now);
+    if (!target)
         return 0;
     struct task_struct *task = bpf_get_current_task_btf();
-    struct thread_memo *memo = task_memo(task, now.image);
+    struct thread_memo *memo = target->announced ? task_memo(task, now.image) : NULL;
     if (memo) {
         memo->exited = true;
         if (memo->announced || settings.wall)
             send(&now, sizeof(now), false);
     }
     /* From here on the pid can pass to a stranger. */
-    if (task->signal->live.counter == 0)
+    if (task->signal->live.counter == 0) {
+        now.type = RECORD_PROCESS_EXIT;
+        if (target->announced)
+            send(&now, sizeof(now), false);
+        forget_image(now.image);
         bpf_map_delete_elem(&targets, &now.pid);
+    }
     return 0;
 }

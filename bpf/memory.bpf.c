@@ -8,7 +8,7 @@
  * - Before, each thread has one, and page faults change it unseen. They all end by releasing the
  *   mmap lock, so that is where it is looked at. */
 
-#include "bpf/common.h"
+#include "bpf/targets.h"
 
 enum {
     MM_ANONPAGES = 1,
@@ -136,13 +136,13 @@ static inline int64_t thin_out(struct meter *meter, int64_t pages)
 
 static inline int send_change(struct target *target, const struct record *now, int64_t pages)
 {
-    const struct runtime *runtime = bpf_map_lookup_elem(&runtimes, &now->image);
+    const struct runtime *runtime = current_runtime(target, now, 0);
     uint32_t cpu = bpf_get_smp_processor_id();
     struct scratch *scratch = bpf_map_lookup_elem(&memory_scratches, &cpu);
     struct thread_memo *memo = task_memo(bpf_get_current_task_btf(), now->image);
     if (!scratch || !memo)
         return LOSS_NO_THREAD_STORAGE;
-    scratch->now = *now;
+    scratch_enter(scratch, target, now);
     if (!runtime || memo->exited || !find_thread(scratch, runtime, memo))
         return runtime ? LOSS_NO_PYTHON_FRAMES : LOSS_NO_INTERPRETER;
 
@@ -168,10 +168,10 @@ static inline void charge(struct target *target, const struct record *now, struc
         return;
     int outcome = send_change(target, now, pages);
     budget_charge(&meter->budget, now->time_ns, WALK_SHARE, MAX_CHARGE_NS);
-    if (outcome != STACK_TAKEN)
+    if (outcome != STACK_TAKEN && (outcome != LOSS_NO_INTERPRETER || !settings.whole_host))
         count_losses(outcome, 1);
-    if (outcome == LOSS_NO_INTERPRETER || outcome == LOSS_NO_PYTHON_FRAMES)
-        report_new_mappings(target, now);
+    if (outcome == LOSS_NO_PYTHON_FRAMES)
+        report_new_code(target, now);
 }
 
 static inline int64_t follow_cpu_parts(uint64_t mm, uint32_t image, struct meter *meter)
@@ -217,8 +217,8 @@ int on_rss_stat(uint64_t *arguments)
     struct record now = {.type = RECORD_MEMORY};
     /* Reclaim, fork and exit change another's memory, which is no stack's doing. */
     bool is_own = (uint64_t)task->mm == mm;
-    struct target *target = is_own ? task_target(task, &now) : NULL;
-    struct meter *meter = is_own && !now.image ? NULL : own_meter();
+    struct target *target = is_own ? meet_current(&now) : NULL;
+    struct meter *meter = is_own && !(target && now.image) ? NULL : own_meter();
     if (!meter)
         return 0;
 
@@ -237,7 +237,7 @@ int on_mmap_unlock(uint64_t *arguments)
 {
     struct record now = {.type = RECORD_MEMORY};
     struct task_struct___batched *task = (void *)bpf_get_current_task_btf();
-    struct target *target = current_target(&now);
+    struct target *target = meet_current(&now);
     struct meter *meter = target && now.image ? own_meter() : NULL;
     if (!meter)
         return 0;

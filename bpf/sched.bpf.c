@@ -2,7 +2,7 @@
  *
  * A thread's stack cannot change while it is off the CPU, so it is taken as the thread leaves. */
 
-#include "bpf/common.h"
+#include "bpf/targets.h"
 
 enum {
     /* A busy server switches 100,000 times a second. Walks get one part in this many of a CPU. */
@@ -23,7 +23,7 @@ static inline uint64_t site_key(struct scratch *scratch, const struct layout *la
                      layout->frame_read_bytes))
         return 0;
     uint32_t position = layout_has(layout->frame_instr) ? layout->frame_instr : layout->frame_lasti;
-    uint64_t key = hash_mix(controls.salt, (uint64_t)scratch->now.image << 32 | scratch->now.tid);
+    uint64_t key = hash_mix(hash_mix(controls.salt, scratch->life), scratch->now.tid);
     key = hash_mix(hash_mix(key, scratch->thread.frame), gc_frame);
     key = hash_mix(key, words[layout->frame_code / 8 % (FRAME_PREFIX_BYTES / 8)]);
     return hash_mix(key, words[position / 8 % (FRAME_PREFIX_BYTES / 8)]);
@@ -71,12 +71,9 @@ static inline bool is_stopped_for_gc(const struct scratch *scratch, const struct
 }
 
 static inline void describe_python(struct scratch *scratch, const struct target *target,
-                                   struct thread_memo *memo, remote_addr stack_pointer,
-                                   struct switch_out_record *record)
+                                   const struct runtime *runtime, struct thread_memo *memo,
+                                   remote_addr stack_pointer, struct switch_out_record *record)
 {
-    const struct runtime *runtime = bpf_map_lookup_elem(&runtimes, &scratch->now.image);
-    if (!runtime)
-        return;
     const struct layout *layout = &runtime->layout;
     bool in_python = find_thread(scratch, runtime, memo);
     bool on_futex = record->call == SYSTEM_CALL_FUTEX && !(record->at.flags & SAMPLE_PREEMPTED);
@@ -114,31 +111,44 @@ static inline void send_switch(struct thread_memo *memo, void *record, uint64_t 
 
 static inline void leave_cpu(struct task_struct *task, bool preempted)
 {
-    struct switch_out_record record = {.head.type = RECORD_SWITCH_OUT};
-    struct target *target = current_target(&record.head);
-    struct thread_memo *memo = target ? task_memo(task, record.head.image) : NULL;
-    struct scratch *scratch = memo && !memo->exited ? enter_target(&record.head) : NULL;
+    struct record now = {.type = RECORD_SWITCH_OUT};
+    struct target *target = meet_current(&now);
+    const struct runtime *runtime = target && now.image ? current_runtime(target, &now, 0) : NULL;
+    struct thread_memo *memo = runtime ? task_memo(task, now.image) : NULL;
+    struct scratch *scratch = memo && !memo->exited ? enter_target(target, &now) : NULL;
     if (!scratch)
         return;
 
+    struct switch_out_record *record = &scratch->sched.switch_out;
     struct user_call call = read_user_call(task);
-    record.call = call.number;
-    record.arguments[0] = call.arguments[0];
-    record.arguments[1] = call.arguments[1];
+    record->head = now;
+    record->at = (struct position){0};
+    record->call = call.number;
+    record->arguments[0] = call.arguments[0];
+    record->arguments[1] = call.arguments[1];
+    record->holder = 0;
     if (preempted || task->__state == TASK_RUNNING)
-        record.at.flags |= SAMPLE_PREEMPTED;
+        record->at.flags |= SAMPLE_PREEMPTED;
     else if (BPF_CORE_READ_BITFIELD(task, in_iowait))
-        record.at.flags |= SAMPLE_AWAITS_DISK;
+        record->at.flags |= SAMPLE_AWAITS_DISK;
     memo->awaited_gil = 0;
-    describe_python(scratch, target, memo, call.stack_pointer, &record);
-    send_switch(memo, &record, sizeof(record), &record.at.flags);
+    describe_python(scratch, target, runtime, memo, call.stack_pointer, record);
+    send_switch(memo, record, sizeof(*record), &record->at.flags);
+}
+
+/* Returns NULL unless `task` is a thread of a Python process that the loader knows of. */
+static inline struct thread_memo *followed_thread(struct task_struct *task, struct record *now)
+{
+    const struct target *target = task_target(task, now);
+    if (!target || !target->announced || !bpf_map_lookup_elem(&runtimes, &now->image))
+        return NULL;
+    return task_memo(task, now->image);
 }
 
 static inline void enter_cpu(struct task_struct *task)
 {
     struct switch_in_record record = {.head.type = RECORD_SWITCH_IN};
-    struct thread_memo *memo =
-        task_target(task, &record.head) ? task_memo(task, record.head.image) : NULL;
+    struct thread_memo *memo = followed_thread(task, &record.head);
     if (!memo || memo->exited)
         return;
     record.woken_ns = memo->woken_ns;
@@ -166,7 +176,7 @@ static inline void report_release(remote_addr gil, uint32_t image)
         return;
     const struct runtime *runtime = bpf_map_lookup_elem(&runtimes, &record.head.image);
     struct thread_memo *memo = task_memo(task, image);
-    struct scratch *scratch = enter_target(&record.head);
+    struct scratch *scratch = enter_target(target, &record.head);
     if (!runtime || !memo || !scratch)
         return;
     struct py_gil state = gil_read(CURRENT_MEMORY, &runtime->layout, gil);
@@ -183,7 +193,7 @@ int on_waking(uint64_t *arguments)
 {
     struct task_struct *task = (struct task_struct *)arguments[0];
     struct record woken = {};
-    struct thread_memo *memo = task_target(task, &woken) ? task_memo(task, woken.image) : NULL;
+    struct thread_memo *memo = followed_thread(task, &woken);
     if (!memo)
         return 0;
     memo->woken_ns = woken.time_ns;

@@ -91,7 +91,7 @@ static inline uint64_t slot_stamp(struct scratch *scratch, const struct layout *
     remote_addr interp = scratch->thread.interp;
     if (!code_turnover_read(CURRENT_MEMORY, layout, interp, &turnover))
         return ++scratch->stacking.serial;
-    uint64_t stamp = hash_mix(scratch->stacking.salt, scratch->now.image);
+    uint64_t stamp = hash_mix(scratch->stacking.salt, scratch->life);
     return hash_mix(stamp, (uint64_t)scratch->interp_id << 32 | turnover);
 }
 

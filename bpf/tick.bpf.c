@@ -1,6 +1,6 @@
 /* The tick: each one that hits a target ends as a sample or as a count under a reason. */
 
-#include "bpf/common.h"
+#include "bpf/targets.h"
 
 enum {
     /* A handler that takes most of its period starves the CPU, so ticks get half of it at most. */
@@ -39,9 +39,9 @@ static inline remote_addr find_gc_frame(const struct scratch *scratch, const str
     if (target->gc.collector && target->gc.flag == flag)
         return target->gc.collector == scratch->now.tid ? target->gc.frame : 0;
 
-    uint32_t counts[GC_GENERATIONS] = {};
-    gc_read_counts(CURRENT_MEMORY, runtime, flag, counts);
-    at->collection = counts[0] + counts[1] + counts[2];
+    struct gc_counts counts = {};
+    read_gc_counts(runtime, flag, &counts);
+    at->collection = counts.of[0] + counts.of[1] + counts.of[2];
     at->flags |= SAMPLE_GC_UNWATCHED;
     if (!layout_has(runtime->layout.gc_frame) && at->flags & SAMPLE_GIL)
         at->flags |= SAMPLE_GC_UNSURE;
@@ -70,19 +70,16 @@ static inline int take_python(struct scratch *scratch, const struct target *targ
 }
 
 static inline int take_sample(struct scratch *scratch, struct target *target,
-                              struct thread_memo *memo, uint64_t pc)
+                              const struct runtime *runtime, struct thread_memo *memo, uint64_t pc)
 {
     if (memo->exited)
         return LOSS_NO_PYTHON_FRAMES;
     struct sample_record sample = {.head = scratch->now, .duration_ns = controls.period_ns};
-    const struct runtime *runtime = bpf_map_lookup_elem(&runtimes, &scratch->now.image);
     int outcome = LOSS_NO_PYTHON_FRAMES;
-    if (runtime && find_thread(scratch, runtime, memo))
+    if (find_thread(scratch, runtime, memo))
         outcome = take_python(scratch, target, runtime, memo, &sample.at);
     else
-        report_new_mappings(target, &scratch->now);
-    if (!runtime)
-        return LOSS_NO_INTERPRETER;
+        report_new_code(target, &scratch->now);
     /* In wall mode, time outside Python is part of a thread's life too. */
     if (outcome != STACK_TAKEN && !(settings.wall && outcome == LOSS_NO_PYTHON_FRAMES))
         return outcome;
@@ -94,28 +91,48 @@ static inline int take_sample(struct scratch *scratch, struct target *target,
     return send(&sample, sizeof(sample), false) ? STACK_TAKEN : LOSS_BUFFER_FULL;
 }
 
-SEC("perf_event")
-int on_tick(struct perf_context *context)
+__noinline int on_tick(uint64_t timer_ns, uint64_t pc)
 {
     struct record now = {.type = RECORD_SAMPLE};
-    struct target *target = current_target(&now);
+    struct target *target = meet_current(&now);
     if (!target || !now.image)
         return 0;
-    struct scratch *scratch = enter_target(&now);
+    uint64_t user_pc = settings.many ? read_user_call(bpf_get_current_task_btf()).pc : 0;
+    const struct runtime *runtime = current_runtime(target, &now, user_pc);
+    target->unfound_ticks += !runtime;
+    if (target->unfound_ticks && (runtime || !settings.whole_host))
+        count_losses(LOSS_NO_INTERPRETER, __sync_lock_test_and_set(&target->unfound_ticks, 0));
+    if (!runtime)
+        return 0;
+    if (settings.many && !target->learned)
+        learn_runtime(target, runtime, user_pc);
+    struct scratch *scratch = enter_target(target, &now);
     struct thread_memo *memo = task_memo(bpf_get_current_task_btf(), now.image);
     if (!scratch || !memo) {
         count_losses(LOSS_NO_THREAD_STORAGE, 1);
         return 0;
     }
 
-    count_skipped(memo, now.time_ns, context->sample_period);
+    count_skipped(memo, now.time_ns, timer_ns);
     int outcome = LOSS_TOO_COSTLY;
     if (budget_settle(&scratch->tick_budget, now.time_ns) <=
         DEBT_LIMIT_PERIODS * controls.period_ns) {
-        outcome = take_sample(scratch, target, memo, context->registers[REGISTER_PC]);
+        outcome = take_sample(scratch, target, runtime, memo, pc);
         budget_charge(&scratch->tick_budget, now.time_ns, TICK_SHARE, MAX_CHARGE_NS);
     }
     if (outcome != STACK_TAKEN)
         count_losses(outcome, 1);
+    return 0;
+}
+
+/* Timers and watchpoints share a program, so that the verifier goes through the walker once: that
+ * is a good part of the time that we take to start. Only a watchpoint has an address. */
+SEC("perf_event")
+int on_perf_event(struct perf_context *context)
+{
+    if (context->address)
+        on_gc_flag(context->address);
+    else
+        on_tick(context->sample_period, context->registers[REGISTER_PC]);
     return 0;
 }

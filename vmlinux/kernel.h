@@ -31,9 +31,34 @@ struct percpu_counter {
     int *counters;
 };
 
+struct super_block {
+    unsigned int s_dev;
+};
+
+struct inode {
+    struct super_block *i_sb;
+    unsigned long i_ino;
+    long long i_size;
+    unsigned int i_generation;
+};
+
+struct file {
+    struct inode *f_inode;
+};
+
+struct vm_area_struct {
+    unsigned long vm_start;
+    unsigned long vm_pgoff;
+    struct file *vm_file;
+};
+
 struct mm_struct {
     struct percpu_counter rss_stat[4];
     unsigned long exec_vm;
+    unsigned long start_code;
+    unsigned long arg_start;
+    unsigned long arg_end;
+    struct file *exe_file;
 };
 
 struct signal_struct {
@@ -53,9 +78,11 @@ struct pt_regs {
     unsigned long orig_ax; /* x86-64 */
     unsigned long di;
     unsigned long si;
+    unsigned long ip;
     unsigned long sp; /* both */
     int syscallno;    /* arm64 */
     unsigned long long orig_x0;
+    unsigned long long pc;
     unsigned long long regs[31];
 };
 
@@ -66,6 +93,8 @@ struct task_struct {
     int tgid;
     unsigned int flags;
     struct task_struct *group_leader;
+    struct task_struct *real_parent;
+    struct css_set *cgroups;
     struct pid *thread_pid;
     struct mm_struct *mm;
     struct signal_struct *signal;

@@ -1,9 +1,11 @@
 /* Samples live processes: targets in, events out.
  *
- * Call order: open; add the target; start; poll for as long as is wanted; finish; free. */
+ * Call order: open; add the targets, unless the reach is of the whole host; start; poll for as long
+ * as is wanted; finish; free. */
 #pragma once
 
 #include "base/error.h"
+#include "capture/reach.h"
 #include "profile/event.h"
 
 enum {
@@ -14,6 +16,7 @@ struct capture_options {
     enum mode mode;
     uint64_t period_ns;
     bool opcodes;
+    struct reach reach;
     bool allow_unsafe_kernel; /* attach even where reads from a perf interrupt can deadlock */
 };
 
@@ -36,6 +39,7 @@ struct error *capture_start(struct capture *capture, struct sink *sink);
  * handled, and in any case within a quarter of a second. */
 struct error *capture_poll(struct capture *capture, uint64_t deadline_ns);
 
+/* A whole host always has. */
 bool capture_has_targets(const struct capture *capture);
 
 /* Stops the ticks and always ends the stream. Fails if no target ever ran CPython. */

@@ -4,6 +4,11 @@
 
 #include "base/containers.h"
 
+#define PROCESS_TEXTS(p)                                                                           \
+    {                                                                                              \
+        &(p).command, &(p).python, &(p).cgroup, &(p).container, &(p).pod                           \
+    }
+
 /* The strings of these events are ours. */
 struct roster {
     struct sink *sink;
@@ -38,8 +43,9 @@ static void forget_process(struct roster *roster, process_id id)
         if (roster->threads[i].value.process == id)
             forget_thread(roster, roster->threads[i].key);
     struct process_event process = hmget(roster->processes, id);
-    free((char *)process.command);
-    free((char *)process.python);
+    const char **texts[] = PROCESS_TEXTS(process);
+    for (size_t i = 0; i < COUNT_OF(texts); i++)
+        free((char *)*texts[i]);
     (void)hmdel(roster->processes, id);
 }
 
@@ -67,8 +73,9 @@ static void announce_thread(struct roster *roster, uint64_t time_ns, struct thre
 process_id roster_add_process(struct roster *roster, uint64_t time_ns, struct process_event process)
 {
     process.id = ++roster->last_process;
-    process.command = xstrdup(process.command);
-    process.python = xstrdup(process.python);
+    const char **texts[] = PROCESS_TEXTS(process);
+    for (size_t i = 0; i < COUNT_OF(texts); i++)
+        *texts[i] = xstrdup(*texts[i]);
     hmput(roster->processes, process.id, process);
     announce_process(roster, time_ns, process);
     return process.id;

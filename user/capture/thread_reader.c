@@ -2,6 +2,7 @@
 
 #include "base/containers.h"
 #include "base/units.h"
+#include "capture/states.h"
 #include "cpython/locals.h"
 #include "cpython/repr.h"
 #include "cpython/stack.h"
@@ -169,6 +170,25 @@ static enum activity activity_of(const struct thread_status *status)
     return activities[status->state];
 }
 
+static enum thread_state state_of(const struct thread_reader *reader, int tid,
+                                  const struct thread_status *status, remote_addr interp)
+{
+    struct system_call call;
+    if (status->state == RUN_WANTS_CPU)
+        return STATE_RUNNING;
+    if (status->state == RUN_STOPPED || !thread_system_call(reader->process, tid, &call))
+        return STATE_WAITING;
+
+    struct memory *memory = process_memory(reader->process);
+    struct gil_buffer buffer;
+    enum wait_kind kind = system_call_wait(&call);
+    remote_addr gil = gil_address(memory, reader->runtime, interp);
+    bool awaits_gil =
+        kind == WAIT_ADDRESS && gil_is_waited_on(memory, reader->runtime, gil, call.arguments[0],
+                                                 call.stack_pointer, &buffer);
+    return awaits_gil ? STATE_GIL_WAIT : state_of_wait(kind);
+}
+
 bool thread_read_still(const struct thread_reader *reader, const struct located_thread *thread,
                        struct snapshot_thread *out)
 {
@@ -179,6 +199,8 @@ bool thread_read_still(const struct thread_reader *reader, const struct located_
         !read_stack(reader, thread, &stack) || stack.broken)
         return false;
     describe(reader, thread, &stack, out);
+    out->state = state_of(reader, thread->tid, &before, stack.thread.interp);
+    out->still_ns = clock_monotonic_ns();
     if (!read_status(reader, thread, &after) || !thread_stood_still(&before, &after)) {
         snapshot_thread_clear(out);
         return false;
@@ -257,6 +279,7 @@ bool thread_read(const struct thread_reader *reader, const struct located_thread
     struct thread_status status;
     if (read_status(reader, thread, &status)) {
         out->activity = activity_of(&status);
+        out->state = status.state == RUN_WANTS_CPU ? STATE_RUNNING : STATE_WAITING;
         return true;
     }
     bool exists = !thread->tid && is_listed(reader, thread);

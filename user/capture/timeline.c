@@ -48,6 +48,8 @@ struct timeline {
     struct gil_blame blame;
 };
 
+static const struct sample_event unknown_wait = {.state = STATE_WAITING, .stack_inferred = true};
+
 struct timeline *timeline_new(struct sink *sink, uint64_t period_ns, uint64_t start_ns)
 {
     struct timeline *timeline = xalloc(sizeof(*timeline));
@@ -73,9 +75,7 @@ static struct lane *lane_of(struct timeline *timeline, int tid)
     struct lane *lane = hmgetp_null(timeline->lanes, tid);
     if (lane)
         return lane;
-    struct lane fresh = {.key = tid,
-                         .since_ns = timeline->floor_ns,
-                         .latest = {.state = STATE_WAITING, .stack_inferred = true}};
+    struct lane fresh = {.key = tid, .since_ns = timeline->floor_ns, .latest = unknown_wait};
     hmputs(timeline->lanes, fresh);
     return hmgetp(timeline->lanes, tid);
 }
@@ -273,7 +273,7 @@ uint64_t timeline_lose_track(struct timeline *timeline, int tid, uint64_t time_n
     struct lane *lane = lane_of(timeline, tid);
     end_gil_wait(timeline, lane, lane->since_ns);
     lane->whereabouts = UNTRACKED;
-    lane->latest = (struct sample_event){.state = STATE_WAITING, .stack_inferred = true};
+    lane->latest = unknown_wait;
     uint64_t lost_ns = advance(lane, time_ns);
     return lane->id ? lost_ns : 0;
 }

@@ -188,6 +188,7 @@ struct error *arguments_parse(const struct command *command, int argc, char **ar
 void arguments_release(struct arguments *arguments)
 {
     arrfree(arguments->operands);
+    arrfree(arguments->pids);
     arrfree(arguments->output.paths);
     arrfree(arguments->output.formats);
     arrfree(arguments->selection.threads);

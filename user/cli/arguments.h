@@ -33,8 +33,7 @@ struct arguments {
     bool help;
     bool version;
     char **operands; /* an stb_ds array that is NULL, or has a NULL after its last element */
-    int pid;         /* 0 if none was given */
-    bool subprocesses;
+    int *pids;       /* stb_ds array */
     bool json;
     unsigned locals_level; /* how often --locals was given */
     bool mode_given;

@@ -36,12 +36,15 @@ static struct error *doctor(const struct arguments *arguments, int *status)
                          arguments->operands[0]);
     struct capture_options options = arguments->capture;
     options.period_ns = NS_PER_S / TRIAL_RATE_HZ;
-    AUTO(diagnosis) struct diagnosis *diagnosis = diagnose(options, arguments->pid);
+    if (arrlen(arguments->pids) > 1)
+        return error_new(ERROR_USAGE, "only one process can be given");
+    int pid = arguments->pids ? arguments->pids[0] : 0;
+    AUTO(diagnosis) struct diagnosis *diagnosis = diagnose(options, pid);
 
     puts("This machine");
     int failures = write_checks(diagnosis->host);
-    if (arguments->pid) {
-        printf("\nProcess %d\n", arguments->pid);
+    if (pid) {
+        printf("\nProcess %d\n", pid);
         failures += write_checks(diagnosis->target);
     }
     if (failures) {

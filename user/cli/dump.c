@@ -1,3 +1,4 @@
+#include "base/containers.h"
 #include "capture/snapshot.h"
 #include "cli/command.h"
 #include "output/snapshot.h"
@@ -12,16 +13,16 @@ static struct error *dump(const struct arguments *arguments, int *status)
     if (arguments->operands)
         return error_new(ERROR_USAGE, "unexpected '%s'. Name a running process with -p PID",
                          arguments->operands[0]);
-    if (!arguments->pid)
+    if (arrlen(arguments->pids) != 1)
         return error_new(ERROR_USAGE, "name a running process with -p PID");
 
     struct snapshot_options options = {
-        .descendants = arguments->subprocesses,
+        .descendants = arguments->capture.reach.subprocesses,
         .full_filenames = arguments->output.shape.full_filenames,
         .repr_limit_bytes = (size_t)arguments->locals_level * REPR_BYTES_PER_LEVEL,
     };
     AUTO(snapshot) struct snapshot *snapshot = NULL;
-    TRY(snapshot_take(arguments->pid, options, &snapshot));
+    TRY(snapshot_take(arguments->pids[0], options, &snapshot));
     (arguments->json ? snapshot_write_json : snapshot_write_text)(stdout, snapshot);
     return command_finish_stdout();
 }

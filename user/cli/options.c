@@ -12,9 +12,28 @@
 
 static struct error *set_pid(struct arguments *arguments, const char *value)
 {
-    if (arguments->pid)
-        return error_new(ERROR_USAGE, "only one process can be given");
-    return value_pid(value, &arguments->pid);
+    int pid = 0;
+    TRY(value_pid(value, &pid));
+    arrput(arguments->pids, pid);
+    return NULL;
+}
+
+static struct error *set_once(const char **place, const char *value)
+{
+    if (*place || !*value)
+        return error_new(ERROR_USAGE, *place ? "only one can be given" : "it is empty");
+    *place = value;
+    return NULL;
+}
+
+static struct error *set_container(struct arguments *arguments, const char *value)
+{
+    return set_once(&arguments->capture.reach.container, value);
+}
+
+static struct error *set_cgroup(struct arguments *arguments, const char *value)
+{
+    return set_once(&arguments->capture.reach.cgroup, value);
 }
 
 static struct error *set_rate(struct arguments *arguments, const char *value)
@@ -187,9 +206,16 @@ const struct cli_option cli_options[] = {
     {.heading = "Target",
      .name = "pid", .letter = 'p', .value = "PID", .apply = set_pid,
      .commands = SAMPLERS | COMMAND_DUMP | COMMAND_DOCTOR,
-     .help = "attach to a running process"},
-    {.name = "subprocesses", .letter = 's', .commands = COMMAND_DUMP, .flag = FLAG(subprocesses),
-     .help = "its descendants too"},
+     .help = "attach to a running process; may be repeated"},
+    {.name = "subprocesses", .letter = 's', .commands = SAMPLERS | COMMAND_DUMP,
+     .flag = FLAG(capture.reach.subprocesses),
+     .help = "its descendants too, present and future"},
+    {.name = "all", .commands = SAMPLERS, .flag = FLAG(capture.reach.all),
+     .help = "every CPython process in our PID namespace and those below it"},
+    {.name = "container", .value = "ID", .commands = SAMPLERS, .apply = set_container,
+     .help = "those of them in one container, by its id or the start of that"},
+    {.name = "cgroup", .value = "PATH", .commands = SAMPLERS, .apply = set_cgroup,
+     .help = "those of them in one cgroup, or below it"},
     {.name = "exit-status", .commands = COMMAND_RECORD, .flag = FLAG(exit_status),
      .help = "exit with the launched command's status"},
 

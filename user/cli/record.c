@@ -1,5 +1,6 @@
 #include <string.h>
 
+#include "base/containers.h"
 #include "base/log.h"
 #include "base/units.h"
 #include "cli/command.h"
@@ -30,21 +31,33 @@ static void run_release(struct run *run)
 
 static struct error *check_target(const struct arguments *arguments)
 {
-    if (!arguments->pid && !arguments->operands)
-        return error_new(ERROR_USAGE, "nothing to profile. Give -p PID, or a command after --");
-    if (arguments->pid && arguments->operands)
+    bool host_wide = reach_is_host_wide(&arguments->capture.reach);
+    if (!arguments->pids && !arguments->operands && !host_wide)
+        return error_new(ERROR_USAGE,
+                         "nothing to profile. Give -p PID, --all, or a command after --");
+    if (arguments->pids && arguments->operands)
         return error_new(ERROR_USAGE, "both --pid and a command (%s) are given. Choose one",
                          arguments->operands[0]);
-    if (arguments->pid && arguments->exit_status)
-        return error_new(ERROR_USAGE, "--exit-status needs a launched command, not --pid");
+    if (host_wide && (arguments->pids || arguments->operands))
+        return error_new(
+            ERROR_USAGE,
+            "--all, --container and --cgroup choose the processes themselves. Leave out %s",
+            arguments->pids ? "--pid" : "the command");
+    if (!arguments->operands && arguments->exit_status)
+        return error_new(ERROR_USAGE, "--exit-status needs a launched command");
     return NULL;
 }
 
 /* What default outputs are named after: the pid, the script, or else the program. */
 static char *subject_of(const struct arguments *arguments)
 {
-    if (arguments->pid)
-        return xformat("%d", arguments->pid);
+    const struct reach *reach = &arguments->capture.reach;
+    if (arguments->pids)
+        return xformat("%d", arguments->pids[0]);
+    if (!arguments->operands)
+        return xformat("%.12s", reach->container ? reach->container
+                                : reach->cgroup  ? "cgroup"
+                                                 : "all");
     const char *path = arguments->operands[0];
     const char *end = path + strlen(path);
     for (char *const *word = arguments->operands; *word; word++) {
@@ -76,8 +89,10 @@ static struct error *start(struct run *run)
         options.mode = MODE_WALL;
     TRY(pipeline_check_mode(run->pipeline, options.mode));
     TRY(capture_open(options, &run->capture));
-    TRY(run->launch ? capture_add_launched(run->capture, launch_pid(run->launch))
-                    : capture_add_running(run->capture, arguments->pid));
+    if (run->launch)
+        TRY(capture_add_launched(run->capture, launch_pid(run->launch)));
+    for (ptrdiff_t i = 0; i < arrlen(arguments->pids); i++)
+        TRY(capture_add_running(run->capture, arguments->pids[i]));
     if (signals_stop_request() != STOP_NONE)
         return error_new(ERROR_FAILED, "stopped before sampling began");
     TRY(capture_start(run->capture, pipeline_sink(run->pipeline)));

@@ -171,6 +171,15 @@ static inline bool layout_has(uint32_t member)
  * the field's width. Indexing wraps, which keeps a forged layout and the verifier within bounds. */
 #define FIELD(words, offset) ((words)[(offset) / 8 % (sizeof(words) / 8)] >> ((offset) % 8 * 8))
 
+struct python_version {
+    int major;
+    int minor;
+    int patch;
+    char stage[8]; /* "a1", "b2", "rc1"; empty for a final release */
+    bool free_threaded;
+    bool traces_refs; /* every object has two more pointers in front, which no layout allows for */
+};
+
 /* One running copy of CPython: its layout, and the addresses that everything is reached from. */
 struct runtime {
     struct layout layout;
@@ -183,4 +192,17 @@ struct runtime {
     uint64_t gc_stats;   /* where they are not beside the flag, else 0 */
     uint64_t text_start; /* the interpreter's own machine code */
     uint64_t text_end;
+    struct python_version version;
 };
+
+/* For another process that has the same file mapped `shift` bytes further on. */
+static inline void runtime_relocate(struct runtime *runtime, uint64_t shift)
+{
+    uint64_t *addresses[] = {&runtime->interpreters,      &runtime->gil,
+                             &runtime->main_gil,          &runtime->gil_variables_start,
+                             &runtime->gil_variables_end, &runtime->gc_flag,
+                             &runtime->gc_stats,          &runtime->text_start,
+                             &runtime->text_end};
+    for (unsigned i = 0; i < sizeof(addresses) / sizeof(*addresses); i++)
+        *addresses[i] += *addresses[i] ? shift : 0;
+}

@@ -123,6 +123,7 @@ struct error *runtime_probe(struct memory *memory, const struct image *image, st
         locate_members(out->displaced ? bound : base, runtime);
     else
         locate_variables(memory, image, runtime);
+    runtime->version = out->version;
     runtime->text_start = image_code(image).start;
     runtime->text_end = image_code(image).end;
     out->state = runtime_check(memory, runtime);

@@ -3,16 +3,8 @@
 
 #include <stdbool.h>
 
+#include "cpython/layout.h"
 #include "os/image.h"
-
-struct python_version {
-    int major;
-    int minor;
-    int patch;
-    char stage[8]; /* "a1", "b2", "rc1"; empty for a final release */
-    bool free_threaded;
-    bool traces_refs; /* every object has two more pointers in front, which no layout allows for */
-};
 
 enum {
     VERSION_TEXT_BYTES = 48,

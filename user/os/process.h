@@ -28,6 +28,9 @@ char *process_command(struct process *process);
 /* An stb_ds array of the ids of its threads, which the caller frees. */
 int *process_threads(const struct process *process);
 
+/* Likewise of all processes that we can see. */
+int *process_list(void);
+
 /* Likewise of its children, theirs and so on, each after its parent. */
 int *process_descendants(const struct process *process);
 

@@ -4,6 +4,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "os/process.h"
+
 enum wait_kind {
     WAIT_UNKNOWN,
     WAIT_ADDRESS, /* on a word of its own memory, arguments[0]: a lock, or the GIL */
@@ -15,7 +17,11 @@ enum wait_kind {
 struct system_call {
     int64_t number; /* negative outside any: a page fault, or a stop */
     uint64_t arguments[6];
+    remote_addr stack_pointer;
 };
+
+/* Returns false if the thread is running, or may not be looked at. */
+bool thread_system_call(const struct process *process, int tid, struct system_call *out);
 
 /* Looks at the first two arguments only. */
 enum wait_kind system_call_wait(const struct system_call *call);

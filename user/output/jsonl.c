@@ -71,6 +71,14 @@ static void put_process(struct jsonl *jsonl, const struct event *event)
     json_int(json, "ppid", event->process.ppid);
     json_string(json, "command", event->process.command);
     json_string(json, "python", event->process.python);
+    if (event->process.ns_pid)
+        json_int(json, "ns_pid", event->process.ns_pid);
+    const char *labels[][2] = {{"container", event->process.container},
+                               {"pod", event->process.pod},
+                               {"cgroup", event->process.cgroup}};
+    for (size_t i = 0; i < COUNT_OF(labels); i++)
+        if (*labels[i][1])
+            json_string(json, labels[i][0], labels[i][1]);
 }
 
 static void put_thread(struct jsonl *jsonl, const struct event *event)

@@ -67,7 +67,11 @@ struct process_event {
     int32_t pid;
     int32_t ppid;
     const char *command;
-    const char *python; /* "3.13.1", or "3.13.1t" when free-threaded */
+    const char *python; /* "3.13.1", or "3.13.1t" when free-threaded; empty for a mere ancestor */
+    int32_t ns_pid;     /* its id in its own PID namespace, where that is not ours; else 0 */
+    const char *cgroup; /* these three are empty where they do not apply */
+    const char *container;
+    const char *pod;
 };
 
 struct thread_event {

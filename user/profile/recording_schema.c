@@ -25,7 +25,11 @@ const struct event_schema event_schemas[EVENT_END + 1] = {
         EVENT(process.pid, FIELD_SIGNED),
         EVENT(process.ppid, FIELD_SIGNED),
         EVENT(process.command, FIELD_TEXT),
-        EVENT(process.python, FIELD_TEXT))},
+        EVENT(process.python, FIELD_TEXT),
+        EVENT(process.ns_pid, FIELD_SIGNED),
+        EVENT(process.cgroup, FIELD_TEXT),
+        EVENT(process.container, FIELD_TEXT),
+        EVENT(process.pod, FIELD_TEXT))},
     [EVENT_THREAD] = {19, FIELDS(
         EVENT(thread.id, FIELD_NEW_ID, .domain = IDS_THREAD),
         EVENT(thread.process, FIELD_ID, .domain = IDS_PROCESS),

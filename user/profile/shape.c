@@ -51,7 +51,10 @@ static void send_reshaped(struct shape *shape, struct event event)
 static void take(struct sink *sink, const struct event *event)
 {
     struct shape *shape = (struct shape *)sink;
-    if (event->type == EVENT_SAMPLE && event->sample.gc && shape->options.exclude_gc)
+    bool excluded = event->type == EVENT_SAMPLE && event->sample.gc && shape->options.exclude_gc;
+    if (excluded && event->sample.scheduled)
+        return;
+    if (excluded)
         sink_send(shape->next, &(struct event){.type = EVENT_LOSS,
                                                .time_ns = event->time_ns,
                                                .loss = {.reason = LOSS_EXCLUDED_GC, .count = 1}});

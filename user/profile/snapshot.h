@@ -2,7 +2,7 @@
  * (base/text.h), and its lists, which are stb_ds arrays. */
 #pragma once
 
-#include "profile/tables.h"
+#include "profile/event.h"
 
 struct snapshot_variable {
     char *name;
@@ -41,7 +41,9 @@ struct snapshot_thread {
     uint64_t ident;
     char *name; /* NULL if it has none */
     enum activity activity;
-    uint64_t gil; /* the address of the GIL that it holds, or 0 */
+    enum thread_state state;
+    uint64_t still_ns; /* with EVIDENCE_EXACT: a moment at which all this held */
+    uint64_t gil;      /* the address of the GIL that it holds, or 0 */
     enum evidence evidence;
     struct snapshot_frame *frames; /* top first */
 };

@@ -54,7 +54,7 @@ static void check_rate(struct check **checks)
 static bool can_watch(const struct process *process, remote_addr address,
                       const struct programs *programs)
 {
-    struct watchpoint *watchpoint = watchpoint_open(process, address, programs->gc_flag_fd);
+    struct watchpoint *watchpoint = watchpoint_open(process, address, programs->perf_event_fd);
     bool opened = watchpoint != NULL;
     watchpoint_free(watchpoint);
     return opened;
@@ -82,7 +82,8 @@ static struct programs *check_programs(struct check **checks, struct capture_opt
                             "the kernel accepts them"))
         return NULL;
     AUTO(ticks) struct ticks *ticks = NULL;
-    checks_add_outcome(checks, "timers", ticks_open(programs->tick_fd, options.period_ns, &ticks),
+    checks_add_outcome(checks, "timers",
+                       ticks_open(programs->perf_event_fd, options.period_ns, &ticks),
                        "cpu-clock on every CPU");
     check_watchpoint(checks, programs);
     return programs;

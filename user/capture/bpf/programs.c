@@ -15,7 +15,8 @@
 #include "sampler.skel.h"
 
 enum {
-    MAX_TARGETS = 256,
+    FEW_TARGETS = 256,
+    KNOWN_INTERPRETERS = 256,
     SWITCH_RATE_HZ = 20000, /* of one CPU in a busy server */
     LEAST_RING_BYTES = 1 << 20,
     MOST_RING_BYTES = 32 << 20,
@@ -83,6 +84,7 @@ static struct error *configure(struct sampler *skeleton, const struct capture_op
     if (cpus < 0)
         return error_new(ERROR_FAILED, "cannot count the CPUs: %s. Mount /sys.", strerror(-cpus));
 
+    bool many = options->reach.subprocesses || reach_is_host_wide(&options->reach);
     skeleton->rodata->settings = (struct settings){
         .pid_namespace = pid_namespace.st_ino == FIRST_PID_NAMESPACE ? 0 : pid_namespace.st_ino,
         .ring_bytes = ring_bytes(options, cpus),
@@ -90,6 +92,8 @@ static struct error *configure(struct sampler *skeleton, const struct capture_op
         .exception_only = options->mode == MODE_EXCEPTION,
         .opcodes = options->opcodes,
         .wall = options->mode == MODE_WALL,
+        .many = many,
+        .whole_host = reach_is_host_wide(&options->reach),
     };
     struct bpf_program *scheduler[] = {skeleton->progs.on_switch, skeleton->progs.on_waking};
     for (size_t i = 0; i < COUNT_OF(scheduler); i++) {
@@ -99,8 +103,12 @@ static struct error *configure(struct sampler *skeleton, const struct capture_op
     configure_memory(skeleton, options->mode == MODE_MEMORY, cpus);
     bpf_map__set_max_entries(skeleton->maps.ring, skeleton->rodata->settings.ring_bytes);
     bpf_map__set_max_entries(skeleton->maps.scratches, (uint32_t)cpus);
-    bpf_map__set_max_entries(skeleton->maps.targets, MAX_TARGETS);
-    bpf_map__set_max_entries(skeleton->maps.runtimes, MAX_TARGETS);
+    bpf_program__set_autoload(skeleton->progs.on_fork, many);
+    bpf_map__set_max_entries(skeleton->maps.targets, many ? MANY_TARGETS : FEW_TARGETS);
+    bpf_map__set_max_entries(skeleton->maps.runtimes, many ? MANY_RUNTIMES : FEW_TARGETS);
+    bpf_map__set_max_entries(skeleton->maps.interpreters, many ? KNOWN_INTERPRETERS : 1);
+    if (options->reach.container || options->reach.cgroup)
+        bpf_map__set_max_entries(skeleton->maps.ignored, MANY_TARGETS);
     return NULL;
 }
 
@@ -135,11 +143,11 @@ struct error *programs_load(const struct capture_options *options, struct progra
     /* A target that knew the salt could give its stacks another's id. */
     if (getrandom(&programs->controls->salt, sizeof(programs->controls->salt), GRND_INSECURE) < 0)
         return error_new(ERROR_FAILED, "cannot get random bytes: %s.", strerror(errno));
-    programs->tick_fd = bpf_program__fd(skeleton->progs.on_tick);
-    programs->gc_flag_fd = bpf_program__fd(skeleton->progs.on_gc_flag);
+    programs->perf_event_fd = bpf_program__fd(skeleton->progs.on_perf_event);
     programs->ring_fd = bpf_map__fd(skeleton->maps.ring);
     programs->targets_fd = bpf_map__fd(skeleton->maps.targets);
     programs->runtimes_fd = bpf_map__fd(skeleton->maps.runtimes);
+    programs->ignored_fd = bpf_map__fd(skeleton->maps.ignored);
     *out = TAKE(programs);
     return NULL;
 }

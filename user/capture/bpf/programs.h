@@ -4,13 +4,18 @@
 #include "bpf/abi.h"
 #include "capture/capture.h"
 
+enum {
+    MANY_TARGETS = 16384,
+    MANY_RUNTIMES = 4096,
+};
+
 struct programs {
     struct controls *controls;
-    int tick_fd;
-    int gc_flag_fd;
+    int perf_event_fd; /* for timers and watchpoints alike */
     int ring_fd;
     int targets_fd;
     int runtimes_fd;
+    int ignored_fd;
     struct sampler *skeleton;
 };
 

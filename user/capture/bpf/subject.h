@@ -1,21 +1,23 @@
-/* One process that is being profiled: its current image, the CPython in it, and its threads. */
+/* One exec image that is being profiled: the CPython in it, and its threads. */
 #pragma once
 
+#include "capture/bpf/definitions.h"
 #include "capture/bpf/programs.h"
-#include "capture/frames.h"
 #include "capture/gc_inference.h"
 #include "capture/roster.h"
 #include "capture/timeline.h"
 #include "cpython/runtime.h"
 #include "cpython/thread_names.h"
 
-/* What all subjects share once events flow. */
+/* What all subjects share. */
 struct stream {
-    struct sink *sink;
+    struct capture_options options;
+    struct programs *programs;
+    struct definitions *definitions;
+    struct sink *sink; /* NULL until events flow, as is `roster` */
     struct roster *roster;
     uint64_t start_ns;
-    uint64_t period_ns;
-    bool wall;
+    uint64_t samples;
 };
 
 struct subject_thread {
@@ -29,56 +31,60 @@ struct subject_thread {
     bool seen; /* since names were last read */
 };
 
-/* What is true of one exec image only. */
-struct subject_image {
-    uint32_t number; /* as in struct target */
-    struct python python;
-    process_id id; /* 0 until CPython has been found in it */
+struct subject {
+    struct stream *stream;
+    struct process *process;
+    uint32_t image; /* as in struct target */
+    uint64_t since_ns;
+    uint64_t exited_ns; /* when we noticed; 0 while it runs */
+
+    int ppid;
+    int ns_pid;
+    char *name;
+    char *command;
+    struct placement *placement;
+    process_id id; /* 0 until it has been announced */
+    bool announced_python;
+    bool is_named; /* by the user, as opposed to a descendant or a neighbour */
+
+    enum runtime_state state;
+    struct runtime runtime; /* unless the state is RUNTIME_ABSENT */
+    struct error *refusal;  /* why the last look failed */
+    uint64_t next_look_ns;  /* UINT64_MAX if there is no call for one */
+    uint64_t look_interval_ns;
+
     struct subject_thread *threads;
     struct thread_names thread_names;
     struct packages packages;
-    struct timeline *timeline; /* in wall mode */
+    struct timeline *timeline; /* in wall mode, once it has been announced with a CPython */
+    bool observed;             /* its threads have been read from outside once */
     struct gc_inference gc_inference;
     struct watchpoint *gc_watchpoint;
     remote_addr watched_flag;
 };
 
-struct subject {
-    struct process *process;
-    char *name;
-    const struct programs *programs;
-    const struct stream *stream; /* NULL until it has begun */
-    struct subject_image image;
-    uint64_t next_look_ns; /* UINT64_MAX once CPython is running */
-    uint64_t look_interval_ns;
-    struct error *refusal; /* why the last look failed */
-    bool ran_python;
-};
-
-/* `launched` says that it has yet to exec. */
-struct error *subject_open(int pid, bool launched, const struct programs *programs,
-                           struct subject **out);
+/* Takes over `process`. Its labels are those that can be read now. */
+struct subject *subject_new(struct stream *stream, struct process *process, uint32_t image,
+                            uint64_t since_ns);
 void subject_free(struct subject *subject);
 DEFINE_AUTO(subject)
 
-/* Looks for CPython in its image, and tells the kernel of what it finds. */
+/* Looks for CPython in it, and tells the kernel of what it finds. */
 void subject_look(struct subject *subject, uint64_t now_ns);
 
-/* Has it looked at again, at once and then less and less often, until CPython is running. */
+/* Has it looked at again, at once and then less and less often. */
 void subject_look_soon(struct subject *subject);
 
-void subject_begin_stream(struct subject *subject, const struct stream *stream);
+/* Sends its process event, which has no version if it has no CPython. */
+void subject_announce(struct subject *subject, uint64_t time_ns);
 
 /* Sends whatever is still open. */
-void subject_end_stream(struct subject *subject, uint64_t time_ns);
+void subject_flush(struct subject *subject, uint64_t time_ns);
 
 /* Call it right after its timeline has been cut, while the old tables are still the stream's. */
 void subject_leave_epoch(struct subject *subject, struct stack_copier *copier);
 
-/* Ends its current image. `number` is that of the next, or 0. */
-void subject_replace_image(struct subject *subject, uint32_t number, uint64_t time_ns);
-
-void subject_add_thread(struct subject *subject, const struct thread_record *record);
+void subject_add_thread(struct subject *subject, uint32_t tid, uint64_t ident, uint64_t time_ns);
 void subject_end_thread(struct subject *subject, uint32_t tid, uint64_t time_ns);
 
 /* Returns NULL for a thread that has not been added. */

@@ -3,13 +3,13 @@
 #include <unistd.h>
 
 #include "base/containers.h"
+#include "capture/bpf/census.h"
 #include "capture/states.h"
 #include "cpython/opcodes.h"
 
-static void define_code(struct translator *translator, struct subject *subject,
-                        const struct code_record *record)
+static void define_code(struct subject *subject, const struct code_record *record)
 {
-    if (definitions_has_code(translator->definitions, record->id))
+    if (definitions_has_code(subject->stream->definitions, record->id))
         return;
     struct copied_part parts[PART_COUNT] = {0};
     const uint8_t *data = record->data;
@@ -19,13 +19,12 @@ static void define_code(struct translator *translator, struct subject *subject,
                 (struct copied_part){data, record->parts[i].size_bytes, record->parts[i].width};
         data += record->parts[i].size_bytes;
     }
-    struct subject_image *image = &subject->image;
-    struct function *function = function_load(
-        process_memory(subject->process), &image->python.runtime.layout, &record->header, parts);
+    struct function *function = function_load(process_memory(subject->process),
+                                              &subject->runtime.layout, &record->header, parts);
     const char *short_path =
-        function->path ? packages_short_path(&image->packages, subject->process, function->path)
+        function->path ? packages_short_path(&subject->packages, subject->process, function->path)
                        : NULL;
-    definitions_add_code(translator->definitions, record->id, function, short_path);
+    definitions_add_code(subject->stream->definitions, record->id, function, short_path);
 }
 
 static enum place place_of(uint32_t flags)
@@ -35,11 +34,11 @@ static enum place place_of(uint32_t flags)
     return flags & SAMPLE_IN_INTERPRETER ? IN_INTERPRETER : IN_NATIVE;
 }
 
-static struct sample_event describe(struct translator *translator, struct position at,
+static struct sample_event describe(const struct subject *subject, struct position at,
                                     enum thread_state state)
 {
     return (struct sample_event){
-        .stack = definitions_stack(translator->definitions, at.stack),
+        .stack = definitions_stack(subject->stream->definitions, at.stack),
         .state = state,
         .in = place_of(at.flags),
         .gil = at.flags & SAMPLE_GIL,
@@ -52,7 +51,8 @@ static struct sample_event describe(struct translator *translator, struct positi
 /* Into the kernel's own counters, from which all losses are reported. */
 static void count_losses(const struct subject *subject, enum loss_reason reason, uint64_t count)
 {
-    __atomic_add_fetch(&subject->programs->controls->losses[reason], count, __ATOMIC_RELAXED);
+    __atomic_add_fetch(&subject->stream->programs->controls->losses[reason], count,
+                       __ATOMIC_RELAXED);
 }
 
 static void take_instruction(struct subject *subject, const struct instruction_record *record)
@@ -60,42 +60,39 @@ static void take_instruction(struct subject *subject, const struct instruction_r
     struct subject_thread *thread = subject_thread(subject, record->head.tid);
     if (!thread)
         return;
-    thread->opcode = opcode_name(&subject->image.python.version, &record->window);
+    thread->opcode = opcode_name(&subject->runtime.version, &record->window);
     thread->opcode_ns = record->head.time_ns;
 }
 
-static void take_tick(struct translator *translator, struct subject *subject,
-                      const struct sample_record *record)
+static void take_tick(struct subject *subject, const struct sample_record *record)
 {
-    struct subject_image *image = &subject->image;
-    struct tables *tables = definitions_tables(translator->definitions);
+    struct tables *tables = definitions_tables(subject->stream->definitions);
     struct subject_thread *thread = subject_thread(subject, record->head.tid);
     struct event event = {EVENT_SAMPLE, record->head.time_ns,
-                          .sample = describe(translator, record->at, STATE_RUNNING)};
+                          .sample = describe(subject, record->at, STATE_RUNNING)};
     event.sample.weight = (int64_t)record->duration_ns;
     if (thread) {
         thread->seen = true;
         event.sample.thread = thread->id;
         event.sample.opcode = thread->opcode_ns == event.time_ns ? thread->opcode : NULL;
         if (record->at.flags & SAMPLE_GC_UNSURE)
-            gc_inference_judge(&image->gc_inference, tables, record->at.collection,
+            gc_inference_judge(&subject->gc_inference, tables, record->at.collection,
                                record->at.stack, &event.sample);
-        inferred_pause_follow(&thread->pause, tables, translator->sink, &event,
+        inferred_pause_follow(&thread->pause, tables, subject->stream->sink, &event,
                               event.sample.gc && record->at.flags & SAMPLE_GC_UNWATCHED,
                               record->at.collection);
-        translator->samples++;
+        subject->stream->samples++;
     } else {
         count_losses(subject, LOSS_NO_PYTHON_FRAMES, 1);
     }
 
-    if (image->timeline)
-        timeline_tick(image->timeline, (int)record->head.tid, event.time_ns, event.sample);
+    if (subject->timeline)
+        timeline_tick(subject->timeline, (int)record->head.tid, event.time_ns, event.sample);
     else if (thread)
-        sink_send(translator->sink, &event);
+        sink_send(subject->stream->sink, &event);
 }
 
-static void take_memory(struct translator *translator, struct subject *subject,
-                        const struct memory_record *record)
+static void take_memory(struct subject *subject, const struct memory_record *record)
 {
     struct subject_thread *thread = subject_thread(subject, record->head.tid);
     if (!thread) {
@@ -104,15 +101,14 @@ static void take_memory(struct translator *translator, struct subject *subject,
     }
     thread->seen = true;
     struct event event = {EVENT_SAMPLE, record->head.time_ns,
-                          .sample = describe(translator, record->at, STATE_RUNNING)};
+                          .sample = describe(subject, record->at, STATE_RUNNING)};
     event.sample.thread = thread->id;
     event.sample.weight = record->pages * getpagesize();
     event.sample.opcode = thread->opcode_ns == event.time_ns ? thread->opcode : NULL;
-    sink_send(translator->sink, &event);
+    sink_send(subject->stream->sink, &event);
 }
 
-static void take_collection(struct translator *translator, struct subject *subject,
-                            const struct gc_record *record)
+static void take_collection(struct subject *subject, const struct gc_record *record)
 {
     struct subject_thread *thread = subject_thread(subject, record->head.tid);
     /* The watchpoint is set before the stream begins. */
@@ -120,12 +116,12 @@ static void take_collection(struct translator *translator, struct subject *subje
         return;
     thread->seen = true;
     struct gc_event gc = {
-        .pause = {thread->id, definitions_stack(translator->definitions, record->stack),
+        .pause = {thread->id, definitions_stack(subject->stream->definitions, record->stack),
                   record->duration_ns},
         .generation = (int32_t)record->generation,
         .exact = true,
     };
-    sink_send(translator->sink, &(struct event){EVENT_GC, record->head.time_ns, .gc = gc});
+    sink_send(subject->stream->sink, &(struct event){EVENT_GC, record->head.time_ns, .gc = gc});
 }
 
 static enum thread_state state_after(const struct switch_out_record *record)
@@ -136,7 +132,8 @@ static enum thread_state state_after(const struct switch_out_record *record)
         return STATE_GIL_WAIT;
     if (record->at.flags & SAMPLE_AWAITS_DISK)
         return STATE_IO_WAIT;
-    struct system_call call = {record->call, {record->arguments[0], record->arguments[1]}};
+    struct system_call call = {.number = record->call,
+                               .arguments = {record->arguments[0], record->arguments[1]}};
     return state_of_wait(system_call_wait(&call));
 }
 
@@ -144,81 +141,83 @@ static void note_lost_switches(struct subject *subject, const struct record *hea
 {
     if (!(flags & SAMPLE_AFTER_LOSS))
         return;
-    uint64_t lost_ns = timeline_lose_track(subject->image.timeline, (int)head->tid, head->time_ns);
-    uint64_t period_ns = subject->stream->period_ns;
+    uint64_t lost_ns = timeline_lose_track(subject->timeline, (int)head->tid, head->time_ns);
+    uint64_t period_ns = subject->stream->options.period_ns;
     count_losses(subject, LOSS_BUFFER_FULL, (lost_ns + period_ns / 2) / period_ns);
 }
 
-static void take_switch_out(struct translator *translator, struct subject *subject,
-                            const struct switch_out_record *record)
+static void take_switch_out(struct subject *subject, const struct switch_out_record *record)
 {
     struct subject_thread *thread = subject_thread(subject, record->head.tid);
     if (thread)
         thread->seen = true;
     note_lost_switches(subject, &record->head, record->at.flags);
-    timeline_leave_cpu(subject->image.timeline, (int)record->head.tid, record->head.time_ns,
-                       describe(translator, record->at, state_after(record)), record->holder);
+    timeline_leave_cpu(subject->timeline, (int)record->head.tid, record->head.time_ns,
+                       describe(subject, record->at, state_after(record)), record->holder);
 }
 
 static void take_switch_in(struct subject *subject, const struct switch_in_record *record)
 {
     note_lost_switches(subject, &record->head, record->flags);
-    timeline_enter_cpu(subject->image.timeline, (int)record->head.tid, record->head.time_ns,
+    timeline_enter_cpu(subject->timeline, (int)record->head.tid, record->head.time_ns,
                        record->woken_ns);
 }
 
-static void take_release(struct translator *translator, struct subject *subject,
-                         const struct gil_release_record *record)
+static void take_release(struct subject *subject, const struct gil_release_record *record)
 {
-    timeline_release_gil(subject->image.timeline, (int)record->head.tid, record->head.time_ns,
-                         definitions_stack(translator->definitions, record->at.stack));
+    timeline_release_gil(subject->timeline, (int)record->head.tid, record->head.time_ns,
+                         definitions_stack(subject->stream->definitions, record->at.stack));
 }
 
-int translate_record(void *context, void *data, size_t size_bytes)
+static void take_thread(struct subject *subject, const struct thread_record *record)
 {
-    struct translator *translator = context;
+    subject_add_thread(subject, record->head.tid, record->ident, record->head.time_ns);
+}
+
+int translate_record(void *census, void *data, size_t size_bytes)
+{
     const struct record *record = data;
-    struct subject *subject = hmget(translator->subjects, record->pid);
-    if (!subject || record->image < subject->image.number)
+    if (record->type == RECORD_IMAGE)
+        census_take_image(census, data);
+    struct subject *subject = census_find(census, record->pid, record->image);
+    if (!subject)
         return 0;
-    /* Any record tells of a new image, in case the exec's own was lost to a full ring. */
-    if (record->image > subject->image.number)
-        subject_replace_image(subject, record->image, record->time_ns);
 
     switch ((enum record_type)record->type) {
     case RECORD_CODE:
-        define_code(translator, subject, data);
+        define_code(subject, data);
         break;
     case RECORD_STACK:
-        definitions_add_stack(translator->definitions, data, size_bytes);
+        definitions_add_stack(subject->stream->definitions, data, size_bytes);
         break;
     case RECORD_THREAD:
-        subject_add_thread(subject, data);
+        take_thread(subject, data);
         break;
     case RECORD_SAMPLE:
-        take_tick(translator, subject, data);
+        take_tick(subject, data);
         break;
     case RECORD_INSTRUCTION:
         take_instruction(subject, data);
         break;
     case RECORD_MEMORY:
-        take_memory(translator, subject, data);
+        take_memory(subject, data);
         break;
     case RECORD_GC:
-        take_collection(translator, subject, data);
+        take_collection(subject, data);
         break;
     case RECORD_SWITCH_OUT:
-        take_switch_out(translator, subject, data);
+        take_switch_out(subject, data);
         break;
     case RECORD_SWITCH_IN:
         take_switch_in(subject, data);
         break;
     case RECORD_GIL_RELEASE:
-        take_release(translator, subject, data);
+        take_release(subject, data);
         break;
-    case RECORD_EXEC:
-    case RECORD_NEW_MAPPINGS:
-        subject_look_soon(subject);
+    case RECORD_PROCESS_EXIT:
+        subject_flush(subject, record->time_ns);
+        break;
+    case RECORD_IMAGE:
         break;
     case RECORD_THREAD_EXIT:
         subject_end_thread(subject, record->tid, record->time_ns);

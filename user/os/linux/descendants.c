@@ -1,5 +1,3 @@
-#include <dirent.h>
-
 #include "base/containers.h"
 #include "os/linux/proc.h"
 
@@ -8,19 +6,18 @@ struct kin {
     int parent;
 };
 
+int *process_list(void)
+{
+    return read_numbered_entries("/proc");
+}
+
 /* The `children` files would be quicker, but not every kernel has them. */
 static struct kin *list_processes(void)
 {
-    DIR *proc = opendir("/proc");
-    if (!proc)
-        return NULL;
+    AUTO(array) int *pids = process_list();
     struct kin *all = NULL;
-    for (struct dirent *entry; (entry = readdir(proc));) {
-        int pid = (int)strtol(entry->d_name, NULL, 10);
-        if (pid > 0)
-            arrput(all, ((struct kin){pid, (int)proc_status_number(pid, "PPid", 10)}));
-    }
-    closedir(proc);
+    for (ptrdiff_t i = 0; i < arrlen(pids); i++)
+        arrput(all, ((struct kin){pids[i], (int)proc_status_number(pids[i], "PPid", 10)}));
     return all;
 }
 

@@ -19,12 +19,22 @@ static inline void stream_cleanup(FILE **stream)
         fclose(*stream);
 }
 
-/* Becomes readable when the process has exited. The process owns it. */
+/* Stands in for a process that ended before it could be opened. It is taken to have seen the same
+ * files as `relative`, which may be NULL. */
+struct process *process_open_gone(int pid, const struct process *relative);
+
+/* Arguments that each end in a NUL, as process_command() gives them. */
+char *command_text(const char *arguments, size_t size_bytes);
+
+/* Becomes readable when the process has exited; -1 if it was gone already. The process owns it. */
 int process_exit_fd(const struct process *process);
 
 /* Picks a live thread to look through, since a process whose main thread has ended shows no memory,
  * and notes its root and working directories. Returns false if no thread has any memory. */
 bool process_refresh(struct process *process);
+
+/* That thread; 0 for a process that was gone already. */
+int process_live_thread(const struct process *process);
 
 /* Opens `name` in that thread's /proc directory. Returns -1 and sets errno on failure. */
 int process_open_entry(struct process *process, const char *name, int flags);
@@ -37,6 +47,12 @@ struct error *process_access_error(const struct process *process, int code);
 
 /* What a thread calls itself, in its own PID namespace. */
 int thread_own_id(const struct process *process, int tid);
+
+/* All of a small text file, or NULL. The caller frees it. */
+char *read_small_file(const char *path);
+
+/* An stb_ds array of the numbers among the names in a directory. */
+int *read_numbered_entries(const char *path);
 
 /* The first line of a small file, or NULL. The caller frees it. */
 char *read_first_line(const char *path);

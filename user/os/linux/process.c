@@ -25,15 +25,33 @@ struct process {
     char *directory; /* its working directory */
 };
 
-char *read_first_line(const char *path)
+char *read_small_file(const char *path)
 {
     AUTO(stream) FILE *file = fopen(path, "re");
-    AUTO(heap) char *line = NULL;
+    AUTO(heap) char *text = NULL;
     size_t capacity = 0;
-    if (!file || getline(&line, &capacity, file) < 0)
+    return file && getdelim(&text, &capacity, '\0', file) > 0 ? TAKE(text) : NULL;
+}
+
+char *read_first_line(const char *path)
+{
+    char *text = read_small_file(path);
+    if (text)
+        text[strcspn(text, "\n")] = '\0';
+    return text;
+}
+
+int *read_numbered_entries(const char *path)
+{
+    DIR *directory = opendir(path);
+    if (!directory)
         return NULL;
-    line[strcspn(line, "\n")] = '\0';
-    return TAKE(line);
+    int *numbers = NULL;
+    for (struct dirent *entry; (entry = readdir(directory));)
+        if (entry->d_name[0] >= '1' && entry->d_name[0] <= '9')
+            arrput(numbers, (int)strtol(entry->d_name, NULL, 10));
+    closedir(directory);
+    return numbers;
 }
 
 long long proc_status_number(int pid, const char *key, int base)
@@ -148,6 +166,23 @@ struct error *process_open(int pid, struct process **out)
     return NULL;
 }
 
+static bool read_nothing(struct memory *memory, remote_addr from, void *to, size_t size_bytes)
+{
+    (void)memory, (void)from, (void)to, (void)size_bytes;
+    return false;
+}
+
+struct process *process_open_gone(int pid, const struct process *relative)
+{
+    struct process *process = xalloc(sizeof(*process));
+    process->memory.read = read_nothing;
+    process->pid = pid;
+    process->exit_fd = -1;
+    process->root_fd = relative ? fcntl(relative->root_fd, F_DUPFD_CLOEXEC, 0) : -1;
+    process->directory = xstrdup(relative ? relative->directory : "");
+    return process;
+}
+
 void process_free(struct process *process)
 {
     if (!process)
@@ -177,7 +212,7 @@ int process_exit_fd(const struct process *process)
 bool process_has_exited(const struct process *process)
 {
     struct pollfd exit = {.fd = process->exit_fd, .events = POLLIN};
-    return poll(&exit, 1, 0) > 0;
+    return process->exit_fd < 0 || poll(&exit, 1, 0) > 0;
 }
 
 struct memory *process_memory(struct process *process)
@@ -187,9 +222,19 @@ struct memory *process_memory(struct process *process)
 
 char *process_name(const struct process *process)
 {
-    AUTO(heap) char *path = xformat("/proc/%d/comm", process->pid);
+    AUTO(heap) char *path = xformat("/proc/%d/comm", process->live_tid ? process->pid : 0);
     AUTO(heap) char *name = read_first_line(path);
     return text_from_bytes(name, name ? strlen(name) : 0);
+}
+
+char *command_text(const char *arguments, size_t size_bytes)
+{
+    while (size_bytes && arguments[size_bytes - 1] == '\0')
+        size_bytes--;
+    AUTO(heap) char *command = xalloc(size_bytes);
+    for (size_t i = 0; i < size_bytes; i++)
+        command[i] = (char)(arguments[i] ? arguments[i] : ' ');
+    return text_from_bytes(command, size_bytes);
 }
 
 char *process_command(struct process *process)
@@ -197,26 +242,18 @@ char *process_command(struct process *process)
     AUTO(fd) int fd = process_open_entry(process, "cmdline", O_RDONLY);
     char command[MAX_COMMAND_BYTES];
     ssize_t size = fd < 0 ? 0 : read(fd, command, sizeof(command));
-    while (size > 0 && command[size - 1] == '\0')
-        size--;
-    for (ssize_t i = 0; i < size; i++)
-        if (command[i] == '\0')
-            command[i] = ' ';
-    return text_from_bytes(command, (size_t)MAX(size, 0));
+    return command_text(command, (size_t)MAX(size, 0));
 }
 
 int *process_threads(const struct process *process)
 {
     AUTO(heap) char *path = xformat("/proc/%d/task", process->pid);
-    DIR *tasks = opendir(path);
-    if (!tasks)
-        return NULL;
-    int *tids = NULL;
-    for (struct dirent *entry; (entry = readdir(tasks));)
-        if (entry->d_name[0] != '.')
-            arrput(tids, (int)strtol(entry->d_name, NULL, 10));
-    closedir(tasks);
-    return tids;
+    return read_numbered_entries(path);
+}
+
+int process_live_thread(const struct process *process)
+{
+    return process->live_tid;
 }
 
 int process_open_path(struct process *process, const char *path)

@@ -23,10 +23,7 @@ static cpu_set_t own_cpus;
 static char *read_thread_entry(const struct process *process, int tid, const char *name)
 {
     AUTO(heap) char *path = xformat("/proc/%d/task/%d/%s", process_pid(process), tid, name);
-    AUTO(stream) FILE *file = fopen(path, "re");
-    AUTO(heap) char *text = NULL;
-    size_t capacity = 0;
-    return file && getdelim(&text, &capacity, '\0', file) > 0 ? TAKE(text) : NULL;
+    return read_small_file(path);
 }
 
 /* The second field is a name, which may hold anything. */

@@ -1,7 +1,26 @@
 #include "os/waits.h"
 
 #include <fcntl.h>
+#include <string.h>
 #include <sys/syscall.h>
+
+#include "base/containers.h"
+#include "os/linux/proc.h"
+
+/* "NUMBER ARGUMENT*6 SP PC", or "-1 SP PC", or "running". */
+bool thread_system_call(const struct process *process, int tid, struct system_call *out)
+{
+    AUTO(heap) char *path = xformat("/proc/%d/task/%d/syscall", process_pid(process), tid);
+    AUTO(heap) char *text = read_first_line(path);
+    if (!text || strcmp(text, "running") == 0)
+        return false;
+    char *at = NULL;
+    *out = (struct system_call){.number = strtoll(text, &at, 10)};
+    for (size_t i = 0; out->number >= 0 && i < COUNT_OF(out->arguments); i++)
+        out->arguments[i] = strtoull(at, &at, 16);
+    out->stack_pointer = strtoull(at, &at, 16);
+    return true;
+}
 
 enum wait_kind system_call_wait(const struct system_call *call)
 {

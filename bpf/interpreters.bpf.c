@@ -1,0 +1,120 @@
+/* Interpreters that have been seen, by file, so that a new process of one is sampled from its first
+ * tick without waiting for the loader.
+ *
+ * The kernel side learns them by itself, from processes whose runtime the loader has checked. On an
+ * overlay file system user space sees another device and inode than we do here. */
+
+#include "bpf/targets.h"
+
+/* For `page`: the executable, wherever its code is mapped from. */
+#define MAIN_PROGRAM UINT64_MAX
+
+struct file_page {
+    uint64_t inode;
+    uint64_t size_bytes;
+    uint64_t page; /* where the mapping starts */
+    uint32_t device;
+    uint32_t generation; /* tells a new file from a deleted one with its inode */
+};
+
+struct sighting {
+    struct file_page key;
+    remote_addr anchor; /* where that page is mapped */
+};
+
+struct known_interpreter {
+    struct runtime runtime;
+    remote_addr anchor;
+};
+
+struct {
+    __uint(type, BPF_MAP_TYPE_LRU_HASH);
+    __uint(key_size, sizeof(struct file_page));
+    __uint(value_size, sizeof(struct known_interpreter));
+    __uint(max_entries, 1);
+} interpreters SEC(".maps");
+
+/* Too large for the stack, and only ever copied from. */
+static const struct known_interpreter blank;
+
+static inline void sight_file(struct sighting *out, struct file *file, uint64_t page,
+                              remote_addr anchor)
+{
+    struct inode *inode = BPF_CORE_READ(file, f_inode);
+    out->key = (struct file_page){.inode = BPF_CORE_READ(inode, i_ino),
+                                  .size_bytes = BPF_CORE_READ(inode, i_size),
+                                  .page = page,
+                                  .device = BPF_CORE_READ(inode, i_sb, s_dev),
+                                  .generation = BPF_CORE_READ(inode, i_generation)};
+    out->anchor = inode ? anchor : 0;
+}
+
+static inline void sight_program(struct sighting *out)
+{
+    struct mm_struct *mm = bpf_get_current_task_btf()->mm;
+    sight_file(out, BPF_CORE_READ(mm, exe_file), MAIN_PROGRAM, BPF_CORE_READ(mm, start_code));
+}
+
+static long sight_mapping(struct task_struct *task, struct vm_area_struct *mapping,
+                          struct sighting *out)
+{
+    sight_file(out, BPF_CORE_READ(mapping, vm_file), BPF_CORE_READ(mapping, vm_pgoff),
+               BPF_CORE_READ(mapping, vm_start));
+    return 0;
+}
+
+static inline void sight_code(struct sighting *out, uint64_t pc)
+{
+    out->anchor = 0;
+    if (pc)
+        bpf_find_vma(bpf_get_current_task_btf(), pc, sight_mapping, out, 0);
+}
+
+static inline bool is_interpreter_code(const struct runtime *runtime, remote_addr address)
+{
+    return address >= runtime->text_start && address < runtime->text_end;
+}
+
+__noinline int learn_runtime(struct target *target, const struct runtime *runtime, uint64_t pc)
+{
+    /* The loader sets main_gil once it has seen the runtime run. */
+    if (!target || !runtime || !runtime->main_gil)
+        return 0;
+    struct sighting sighting = {};
+    sight_program(&sighting);
+    if (!is_interpreter_code(runtime, sighting.anchor))
+        sight_code(&sighting, is_interpreter_code(runtime, pc) ? pc : 0);
+    if (!sighting.anchor)
+        return 0;
+
+    target->learned = true;
+    if (bpf_map_update_elem(&interpreters, &sighting.key, &blank, BPF_NOEXIST) != 0)
+        return 0;
+    struct known_interpreter *known = bpf_map_lookup_elem(&interpreters, &sighting.key);
+    if (known && bpf_probe_read_kernel(&known->runtime, sizeof(*runtime), runtime) == 0)
+        known->anchor = sighting.anchor;
+    return 0;
+}
+
+__noinline int adopt_runtime(struct target *target, uint32_t image, uint64_t pc)
+{
+    if (!target)
+        return 0;
+    struct sighting sighting = {};
+    sight_program(&sighting);
+    struct known_interpreter *known = bpf_map_lookup_elem(&interpreters, &sighting.key);
+    if (!known) {
+        sight_code(&sighting, pc);
+        known = bpf_map_lookup_elem(&interpreters, &sighting.key);
+    }
+    if (!known || !known->anchor || !sighting.anchor ||
+        bpf_map_update_elem(&runtimes, &image, &known->runtime, BPF_NOEXIST) != 0)
+        return 0;
+
+    struct runtime *runtime = bpf_map_lookup_elem(&runtimes, &image);
+    if (runtime)
+        runtime_relocate(runtime, sighting.anchor - known->anchor);
+    target->learned = true;
+    target->announced = false;
+    return 1;
+}

@@ -1,0 +1,73 @@
+/* Which tasks are targets, and what the loader is told of them. */
+#pragma once
+
+#include "bpf/common.h"
+
+/* These are verified once each, on their own, so every pointer that they get may be NULL. */
+
+/* Makes a target of the current process, when the whole host is being profiled. */
+int admit_current(const struct record *now);
+
+/* Tells the loader of the current process's image. Returns 0 if the ring is full. */
+int announce_image(struct target *target, const struct record *now);
+
+/* Gives the current process a new image with the same runtime, since its labels have changed. */
+int note_cgroup_move(struct target *target, struct record *now);
+
+/* Installs a runtime for the current process if its executable, or the code at `pc`, is an
+ * interpreter that has been seen before. `pc` may be 0. Returns whether it did. */
+int adopt_runtime(struct target *target, uint32_t image, uint64_t pc);
+
+/* Remembers the current process's interpreter for adopt_runtime(). */
+int learn_runtime(struct target *target, const struct runtime *runtime, uint64_t pc);
+
+/* Changes whenever a process moves to another cgroup, in any hierarchy. */
+static inline uint64_t cgroup_key(struct task_struct *task)
+{
+    return (uint64_t)BPF_CORE_READ(task, group_leader, cgroups);
+}
+
+/* current_target(), for programs that can be the first to meet a process. */
+static inline struct target *meet_current(struct record *now)
+{
+    struct target *target = current_target(now);
+    if (!settings.whole_host)
+        return target;
+    if (!target && now->pid && admit_current(now))
+        target = current_target(now);
+    if (target && target->cgroups != cgroup_key(bpf_get_current_task_btf()))
+        note_cgroup_move(target, now);
+    return target && !bpf_map_lookup_elem(&ignored, &now->image) ? target : NULL;
+}
+
+enum {
+    FIRST_REPORT_GAP_NS = 1000000,
+    LONGEST_REPORT_GAP_NS = 2000000000,
+};
+
+/* For a thread in which we find no Python. That is never final, since dlopen can bring an
+ * interpreter in at any time; but a JIT maps code all day, so the loader hears of it less and less
+ * often. */
+static inline void report_new_code(struct target *target, const struct record *now)
+{
+    uint64_t code_pages = bpf_get_current_task_btf()->mm->exec_vm;
+    if (!code_pages || code_pages == target->code_pages ||
+        now->time_ns - target->reported_ns < target->report_gap_ns || !announce_image(target, now))
+        return;
+    uint64_t gap_ns = 2 * target->report_gap_ns + FIRST_REPORT_GAP_NS;
+    target->report_gap_ns = gap_ns < LONGEST_REPORT_GAP_NS ? gap_ns : LONGEST_REPORT_GAP_NS;
+    target->reported_ns = now->time_ns;
+    target->code_pages = code_pages;
+}
+
+/* The runtime of the current process, of which the loader has been told; or NULL. */
+static inline const struct runtime *current_runtime(struct target *target, const struct record *now,
+                                                    uint64_t pc)
+{
+    const struct runtime *runtime = bpf_map_lookup_elem(&runtimes, &now->image);
+    if (!runtime && settings.many && adopt_runtime(target, now->image, pc))
+        runtime = bpf_map_lookup_elem(&runtimes, &now->image);
+    if (!runtime)
+        report_new_code(target, now);
+    return runtime && (target->announced || announce_image(target, now)) ? runtime : NULL;
+}

@@ -1,0 +1,11 @@
+/* Wall mode: reads from outside the threads whose waits the kernel did not see begin, or had no
+ * time to walk. A read counts only if the thread did not run meanwhile. */
+#pragma once
+
+#include "capture/bpf/subject.h"
+
+/* Also adds the threads that the subject does not have yet. */
+void sleepers_observe_all(struct subject *subject);
+
+/* Those that have been in a wait with an inferred stack since before `time_ns`. */
+void sleepers_observe_unsure(struct subject *subject, uint64_t time_ns);
