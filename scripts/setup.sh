@@ -104,6 +104,23 @@ other_builds() {
     done
 }
 
+# The programs that read the pprof, pstats and callgrind formats, the man page and the completions.
+readers() {
+    apt_packages valgrind man-db zsh fish tmux procps
+    conda_env readers python=3.13 go-nocgo=1.26.3 gprof2dot=2024.6.6 snakeviz=2.2.2
+    # Go ships `go tool pprof` as source, which takes a minute to compile.
+    local prefix=$cache/envs/readers
+    [[ -x $prefix/bin/pprof ]] && return
+    echo "setup: compiling pprof"
+    (
+        scratch=$(mktemp -d)
+        trap 'rm -rf "$scratch"' EXIT
+        export XDG_CONFIG_HOME=$scratch GOCACHE=$scratch/cache CGO_ENABLED=0 GOTOOLCHAIN=local
+        "$prefix/bin/go" telemetry off
+        "$prefix/bin/go" build -o "$prefix/bin/pprof" cmd/pprof
+    )
+}
+
 # Unpacks, without installing it, the distribution's kernel for virtual machines: 6.1 on Debian 12.
 guest_kernel() {
     local kernels release meta package
@@ -161,6 +178,7 @@ setup_test() {
         'chromium|chromium-browser' 'chromium-driver|chromium-chromedriver'
     interpreter_envs
     other_builds
+    readers
 }
 
 setup_bench() {

@@ -261,6 +261,8 @@ const struct cli_option cli_options[] = {
      .help = "the variables of each frame; repeat it (-ll) for longer values"},
     {.name = "gecko", .implied = "gecko", .commands = WRITERS, .apply = add_format,
      .help = "the same as --format gecko; implies --mode wall unless a mode is given"},
+    {.name = "pstats", .implied = "pstats", .commands = WRITERS, .apply = add_format,
+     .help = "the same as --format pstats"},
     {.name = "binary", .implied = "recording", .commands = WRITERS, .apply = add_format,
      .help = "the same as --format recording"},
     {.name = "compression", .value = "KIND", .initial = "auto", .commands = WRITERS,

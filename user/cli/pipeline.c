@@ -82,9 +82,11 @@ static struct error *add_branch(struct pipeline *pipeline, struct destination de
                                 const char *stem, struct output_options options)
 {
     bool is_stdout = destination.path && strcmp(destination.path, "-") == 0;
-    if (is_stdout && destination.format->is_recording && terminal_is_attached(stdout))
-        return error_new(ERROR_USAGE, "a recording is binary, and stdout is a terminal. Redirect "
-                                      "it, or give -o a path");
+    if (is_stdout && destination.format->is_binary && terminal_is_attached(stdout))
+        return error_new(
+            ERROR_USAGE,
+            "the %s format is binary, and stdout is a terminal. Redirect it, or give -o a path",
+            destination.format->name);
     AUTO(outfile) struct outfile *file = NULL;
     TRY(destination.path ? outfile_open(destination.path, &file)
                          : outfile_open_new(stem, destination.format->extension, &file));

@@ -35,6 +35,7 @@ struct output_format {
     const char *name;
     const char *extension; /* with its dot */
     const char *description;
+    bool is_binary;    /* not for a terminal */
     bool is_recording; /* it takes the events before shaping, and any first part of it is usable */
     bool needs_time;   /* it cannot show weights that are bytes */
     bool prefers_wall; /* `record` takes wall mode for it, unless a mode is given */

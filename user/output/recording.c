@@ -19,6 +19,7 @@ const struct output_format recording_format = {
     .name = "recording",
     .extension = ".pybpf",
     .description = "everything captured, for `report` to turn into any output later",
+    .is_binary = true,
     .is_recording = true,
     .take = take,
     .finish = finish,

@@ -1,0 +1,244 @@
+#include "output/pprof.h"
+
+#include <inttypes.h>
+#include <zlib.h>
+
+#include "base/containers.h"
+#include "output/functions.h"
+#include "output/label.h"
+#include "output/protobuf.h"
+
+/* The field numbers of profile.proto, by message. */
+/* clang-format off */
+enum {
+    PROFILE_SAMPLE_TYPE = 1, PROFILE_SAMPLE = 2, PROFILE_MAPPING = 3, PROFILE_LOCATION = 4,
+    PROFILE_FUNCTION = 5, PROFILE_STRING = 6, PROFILE_TIME = 9, PROFILE_DURATION = 10,
+    PROFILE_PERIOD_TYPE = 11, PROFILE_PERIOD = 12, PROFILE_COMMENT = 13, PROFILE_DEFAULT_TYPE = 14,
+    TYPE_NAME = 1, TYPE_UNIT = 2,
+    SAMPLE_LOCATIONS = 1, SAMPLE_VALUES = 2, SAMPLE_LABEL = 3,
+    LABEL_KEY = 1, LABEL_TEXT = 2,
+    MAPPING_ID = 1, MAPPING_FILE = 5, MAPPING_HAS_FUNCTIONS = 7, MAPPING_HAS_FILES = 8,
+    MAPPING_HAS_LINES = 9,
+    LOCATION_ID = 1, LOCATION_MAPPING = 2, LOCATION_LINE = 4,
+    LINE_FUNCTION = 1, LINE_NUMBER = 2,
+    FUNCTION_ID = 1, FUNCTION_NAME = 2, FUNCTION_FILE = 4, FUNCTION_FIRST_LINE = 5,
+};
+/* clang-format on */
+
+enum {
+    ONLY_MAPPING = 1,
+    CHUNK_BYTES = 64 * 1024,
+    GZIP_WINDOW_BITS = MAX_WBITS + 16,
+};
+
+struct encoder {
+    const struct profile *profile;
+    bool has_thread_roots;
+    struct tables *tables; /* its ids of strings and functions are the file's */
+    struct protobuf out;   /* not yet compressed */
+    z_stream zlib;
+    uint8_t *file; /* stb_ds array */
+};
+
+static void *allocate(void *context, unsigned count, unsigned size_bytes)
+{
+    (void)context;
+    return xalloc((size_t)count * size_bytes);
+}
+
+static void compress_pending(struct encoder *encoder, int flush)
+{
+    z_stream *zlib = &encoder->zlib;
+    zlib->next_in = encoder->out.bytes;
+    zlib->avail_in = (unsigned)arrlenu(encoder->out.bytes);
+    do {
+        zlib->next_out = arraddnptr(encoder->file, CHUNK_BYTES);
+        zlib->avail_out = CHUNK_BYTES;
+        deflate(zlib, flush);
+        arrsetlen(encoder->file, zlib->total_out);
+    } while (!zlib->avail_out);
+    arrdeln(encoder->out.bytes, 0, arrlenu(encoder->out.bytes));
+}
+
+static void put_text(struct encoder *encoder, unsigned field, const char *text)
+{
+    protobuf_integer(&encoder->out, field, functions_add_text(encoder->tables, text));
+}
+
+static void put_type(struct encoder *encoder, unsigned field, const char *name, const char *unit)
+{
+    size_t type = protobuf_open(&encoder->out, field);
+    put_text(encoder, TYPE_NAME, name);
+    put_text(encoder, TYPE_UNIT, unit);
+    protobuf_close(&encoder->out, type);
+}
+
+static void put_header(struct encoder *encoder)
+{
+    const struct profile *profile = encoder->profile;
+    struct protobuf *out = &encoder->out;
+    enum mode mode = profile->start.mode;
+    const char *name = mode == MODE_MEMORY ? "growth" : mode == MODE_WALL ? "wall" : "cpu";
+    const char *unit = mode == MODE_MEMORY ? "bytes" : "nanoseconds";
+    put_type(encoder, PROFILE_SAMPLE_TYPE, "samples", "count");
+    if (mode == MODE_WALL)
+        put_type(encoder, PROFILE_SAMPLE_TYPE, "cpu", unit);
+    put_type(encoder, PROFILE_SAMPLE_TYPE, name, unit);
+    put_text(encoder, PROFILE_DEFAULT_TYPE, name);
+    put_type(encoder, PROFILE_PERIOD_TYPE, name, unit);
+    protobuf_integer(out, PROFILE_PERIOD, mode == MODE_MEMORY ? 1 : profile->start.period_ns);
+    protobuf_integer(out, PROFILE_TIME, profile->start.unix_time_ns);
+    protobuf_integer(out, PROFILE_DURATION, profile->end_ns - profile->start_ns);
+    AUTO(heap) char *target = label_target(profile);
+    AUTO(heap) char *run = label_run(profile);
+    put_text(encoder, PROFILE_COMMENT, target);
+    put_text(encoder, PROFILE_COMMENT, run);
+
+    /* Without these claims, pprof looks for a binary in which to find the names. */
+    size_t mapping = protobuf_open(out, PROFILE_MAPPING);
+    protobuf_integer(out, MAPPING_ID, ONLY_MAPPING);
+    put_text(encoder, MAPPING_FILE, "python");
+    protobuf_integer(out, MAPPING_HAS_FUNCTIONS, true);
+    protobuf_integer(out, MAPPING_HAS_FILES, true);
+    protobuf_integer(out, MAPPING_HAS_LINES, true);
+    protobuf_close(out, mapping);
+}
+
+static void put_label(struct encoder *encoder, const char *key, const char *text)
+{
+    if (!text[0])
+        return;
+    size_t label = protobuf_open(&encoder->out, SAMPLE_LABEL);
+    put_text(encoder, LABEL_KEY, key);
+    put_text(encoder, LABEL_TEXT, text);
+    protobuf_close(&encoder->out, label);
+}
+
+/* Ids are text too: pprof would scale a number and add it to the graph as a size. */
+static void put_labels(struct encoder *encoder, struct tally_key key)
+{
+    const struct profile *profile = encoder->profile;
+    const struct profile_thread *thread = &profile->threads[key.thread];
+    const struct profile_process *process = &profile->processes[thread->process];
+    AUTO(heap) char *pid = xformat("%" PRId32, process->pid);
+    AUTO(heap) char *tid = xformat("%" PRId32, thread->tid);
+    put_label(encoder, "process", process->command);
+    put_label(encoder, "pid", pid);
+    put_label(encoder, "thread", thread->name[0] ? thread->name : tid);
+    put_label(encoder, "tid", tid);
+    put_label(encoder, "state", state_names[key.state]);
+    put_label(encoder, "opcode", tables_string(profile->tables, key.opcode));
+}
+
+/* A frame's location has the frame's id, and those of the threads follow. */
+static uint64_t thread_location(const struct profile *profile, thread_id thread)
+{
+    return tables_frame_count(profile->tables) + thread;
+}
+
+static void put_sample(struct encoder *encoder, const struct tally *tally)
+{
+    const struct profile *profile = encoder->profile;
+    struct protobuf *out = &encoder->out;
+    size_t sample = protobuf_open(out, PROFILE_SAMPLE);
+
+    size_t locations = protobuf_open(out, SAMPLE_LOCATIONS);
+    for (stack_id id = tally->key.stack; id; id = tables_stack(profile->tables, id).caller)
+        protobuf_element(out, tables_stack(profile->tables, id).frame);
+    if (encoder->has_thread_roots)
+        protobuf_element(out, thread_location(profile, tally->key.thread));
+    protobuf_close(out, locations);
+
+    size_t values = protobuf_open(out, SAMPLE_VALUES);
+    protobuf_element(out, tally->total.samples);
+    if (profile->start.mode == MODE_WALL)
+        protobuf_element(out, tally->key.state == STATE_RUNNING ? tally->total.weight : 0);
+    protobuf_element(out, tally->total.weight);
+    protobuf_close(out, values);
+
+    put_labels(encoder, tally->key);
+    protobuf_close(out, sample);
+}
+
+static void put_location(struct protobuf *out, uint64_t id, function_id function, int32_t number)
+{
+    size_t location = protobuf_open(out, PROFILE_LOCATION);
+    protobuf_integer(out, LOCATION_ID, id);
+    protobuf_integer(out, LOCATION_MAPPING, ONLY_MAPPING);
+    size_t line = protobuf_open(out, LOCATION_LINE);
+    protobuf_integer(out, LINE_FUNCTION, function);
+    protobuf_integer(out, LINE_NUMBER, number);
+    protobuf_close(out, line);
+    protobuf_close(out, location);
+}
+
+static void put_locations(struct encoder *encoder)
+{
+    const struct profile *profile = encoder->profile;
+    AUTO(heap) function_id *function_of = functions_add_frames(encoder->tables, profile->tables);
+    for (frame_id id = 1; id < tables_frame_count(profile->tables); id++)
+        put_location(&encoder->out, id, function_of[id], tables_frame(profile->tables, id).line);
+    for (thread_id id = 1; encoder->has_thread_roots && id < arrlenu(profile->threads); id++)
+        put_location(&encoder->out, thread_location(profile, id),
+                     functions_add_thread(encoder->tables, &profile->threads[id]), 0);
+}
+
+/* With a system name as well, pprof would take `<module>` for a C++ template and strip it. */
+static void put_functions(struct encoder *encoder)
+{
+    struct protobuf *out = &encoder->out;
+    for (function_id id = 1; id < tables_frame_count(encoder->tables); id++) {
+        struct frame frame = tables_frame(encoder->tables, id);
+        size_t function = protobuf_open(out, PROFILE_FUNCTION);
+        protobuf_integer(out, FUNCTION_ID, id);
+        protobuf_integer(out, FUNCTION_NAME, frame.name);
+        protobuf_integer(out, FUNCTION_FILE, frame.path);
+        protobuf_integer(out, FUNCTION_FIRST_LINE, frame.first_line);
+        protobuf_close(out, function);
+    }
+}
+
+uint8_t *pprof_encode(const struct profile *profile, struct output_options options)
+{
+    AUTO(tables) struct tables *tables = tables_new();
+    struct encoder encoder = {
+        .profile = profile,
+        .has_thread_roots = options.threads,
+        .tables = tables,
+        .zlib.zalloc = allocate, /* which leaves zlib no way to fail */
+    };
+    deflateInit2(&encoder.zlib, Z_DEFAULT_COMPRESSION, Z_DEFLATED, GZIP_WINDOW_BITS, MAX_MEM_LEVEL,
+                 Z_DEFAULT_STRATEGY);
+
+    put_header(&encoder);
+    for (size_t i = 0; i < hmlenu(profile->tallies); i++) {
+        /* pprof's total is of absolute values, so memory that was freed would add to it. */
+        if (profile->tallies[i].total.weight > 0)
+            put_sample(&encoder, &profile->tallies[i]);
+        if (arrlenu(encoder.out.bytes) > CHUNK_BYTES)
+            compress_pending(&encoder, Z_NO_FLUSH);
+    }
+    put_locations(&encoder);
+    put_functions(&encoder);
+    for (string_id id = 0; id < tables_string_count(tables); id++)
+        protobuf_string(&encoder.out, PROFILE_STRING, tables_string(tables, id));
+
+    compress_pending(&encoder, Z_FINISH);
+    deflateEnd(&encoder.zlib);
+    protobuf_release(&encoder.out);
+    return encoder.file;
+}
+
+static void finish(struct output *output)
+{
+    AUTO(array) uint8_t *file = pprof_encode(output->profile, output->options);
+    fwrite(file, 1, arrlenu(file), output->file);
+}
+
+const struct output_format pprof_format = {
+    .name = "pprof",
+    .extension = ".pb.gz",
+    .description = "for go tool pprof, with labels for process, thread and state",
+    .is_binary = true,
+    .finish = finish,
+};
