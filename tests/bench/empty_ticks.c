@@ -30,8 +30,8 @@ static struct error *tick_until_signalled(uint64_t rate_hz)
                          strerror(errno));
 
     AUTO(ticks) struct ticks *ticks = NULL;
-    TRY(ticks_open(program_fd, NS_PER_S / rate_hz, &ticks));
-    ticks_start(ticks);
+    TRY(ticks_open(NS_PER_S / rate_hz, &ticks));
+    TRY(ticks_start(ticks, program_fd));
     fputs("ticking\n", stderr);
     pause();
     return NULL;

@@ -53,8 +53,12 @@ struct error *capture_open(struct capture_options options, struct capture **out)
     stream->options = options;
     stream->definitions = definitions_new();
     TRY(census_open(stream, &capture->census));
+    /* The programs' failure says more than the timers' does. */
+    AUTO(error)
+    struct error *no_timers =
+        options.mode == MODE_MEMORY ? NULL : ticks_open(options.period_ns, &capture->ticks);
     TRY(programs_load(&options, &stream->programs));
-    TRY(ticks_open(stream->programs->perf_event_fd, options.period_ns, &capture->ticks));
+    TRY(TAKE(no_timers));
     capture->ring =
         ring_buffer__new(stream->programs->ring_fd, translate_record, capture->census, NULL);
     if (!capture->ring)
@@ -82,7 +86,9 @@ struct error *capture_start(struct capture *capture, struct sink *sink)
     TRY(programs_follow_memory(stream->programs));
 
     uint64_t now_ns = clock_monotonic_ns();
-    struct start_event start = {.unix_time_ns = clock_unix_ns(),
+    if (capture->ticks)
+        TRY(ticks_start(capture->ticks, stream->programs->perf_event_fd));
+    struct start_event start = {.unix_time_ns = clock_unix_ns() - (clock_monotonic_ns() - now_ns),
                                 .period_ns = stream->options.period_ns,
                                 .mode = stream->options.mode,
                                 .backend = "bpf"};
@@ -93,8 +99,6 @@ struct error *capture_start(struct capture *capture, struct sink *sink)
     roster_begin_epoch(stream->roster, now_ns, definitions_tables(stream->definitions));
     census_begin(capture->census);
     capture->next_watermark_ns = now_ns + WATERMARK_INTERVAL_NS;
-    if (start.mode != MODE_MEMORY)
-        ticks_start(capture->ticks);
     return NULL;
 }
 

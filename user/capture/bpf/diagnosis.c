@@ -76,14 +76,13 @@ static void check_watchpoint(struct check **checks, const struct programs *progr
 /* Returns NULL if they do not load. */
 static struct programs *check_programs(struct check **checks, struct capture_options options)
 {
-    options.allow_unsafe_kernel = true; /* the timers are never started */
+    options.allow_unsafe_kernel = true; /* the timers never get the program */
     struct programs *programs = NULL;
     if (!checks_add_outcome(checks, "programs", programs_load(&options, &programs),
                             "the kernel accepts them"))
         return NULL;
     AUTO(ticks) struct ticks *ticks = NULL;
-    checks_add_outcome(checks, "timers",
-                       ticks_open(programs->perf_event_fd, options.period_ns, &ticks),
+    checks_add_outcome(checks, "timers", ticks_open(options.period_ns, &ticks),
                        "cpu-clock on every CPU");
     check_watchpoint(checks, programs);
     return programs;

@@ -1,7 +1,13 @@
 #pragma once
 
 #include <linux/perf_event.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
-/* Opens a perf event that runs a BPF program, and leaves it disabled. Returns -1 and sets errno on
- * failure. Closing the descriptor undoes it all, so nothing outlives the profiler. */
-int perf_open_with_program(struct perf_event_attr attributes, int tid, int cpu, int program_fd);
+/* Returns -1 and sets errno on failure. Closing the descriptor undoes it all, so nothing outlives
+ * the profiler. */
+static inline int perf_open(struct perf_event_attr attributes, int tid, int cpu)
+{
+    attributes.size = sizeof(attributes);
+    return (int)syscall(SYS_perf_event_open, &attributes, tid, cpu, -1, PERF_FLAG_FD_CLOEXEC);
+}

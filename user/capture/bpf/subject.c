@@ -91,7 +91,7 @@ static void find_runtime(struct subject *subject)
     install_runtime(subject);
 }
 
-/* Returns false while the main interpreter is still being made. */
+/* Returns false if there is more to do, as while the main interpreter is still being made. */
 static bool settle_in(struct subject *subject)
 {
     struct memory *memory = process_memory(subject->process);
@@ -101,6 +101,10 @@ static bool settle_in(struct subject *subject)
         return false;
     runtime->main_gil = gil_address(memory, runtime, interp);
     install_runtime(subject);
+    /* The first watchpoint on a machine takes an RCU grace period, which must not delay the ticks.
+     */
+    if (!subject->stream->sink)
+        return false;
     watch_collector(subject, interp);
     return runtime->main_gil != 0;
 }

@@ -34,7 +34,7 @@ static struct error *open_error(int code)
                      strerror(code));
 }
 
-struct error *ticks_open(int program_fd, uint64_t period_ns, struct ticks **out)
+struct error *ticks_open(uint64_t period_ns, struct ticks **out)
 {
     AUTO(ticks) struct ticks *ticks = xalloc(sizeof(*ticks));
     for (int cpu = 0; cpu < libbpf_num_possible_cpus(); cpu++) {
@@ -45,7 +45,7 @@ struct error *ticks_open(int program_fd, uint64_t period_ns, struct ticks **out)
                 .sample_period = timer_period_ns(timer, period_ns),
                 .exclude_idle = 1,
             };
-            int fd = perf_open_with_program(attributes, -1, cpu, program_fd);
+            int fd = perf_open(attributes, -1, cpu);
             if (fd < 0 && errno == ENODEV && timer == 0)
                 break; /* the CPU is offline */
             if (fd < 0)
@@ -59,10 +59,12 @@ struct error *ticks_open(int program_fd, uint64_t period_ns, struct ticks **out)
     return NULL;
 }
 
-void ticks_start(struct ticks *ticks)
+struct error *ticks_start(struct ticks *ticks, int program_fd)
 {
     for (ptrdiff_t i = 0; i < arrlen(ticks->fds); i++)
-        ioctl(ticks->fds[i], PERF_EVENT_IOC_ENABLE, 0);
+        if (ioctl(ticks->fds[i], PERF_EVENT_IOC_SET_BPF, program_fd) != 0)
+            return open_error(errno);
+    return NULL;
 }
 
 void ticks_set_period(struct ticks *ticks, uint64_t period_ns)

@@ -11,10 +11,11 @@
 
 struct ticks;
 
-/* They start stopped. */
-struct error *ticks_open(int program_fd, uint64_t period_ns, struct ticks **out);
+/* The timers run at once, and do nothing. Opened well ahead, they are partway through a period by
+ * the time they get their program, so the first tick does not take a whole one. */
+struct error *ticks_open(uint64_t period_ns, struct ticks **out);
 
-void ticks_start(struct ticks *ticks);
+struct error *ticks_start(struct ticks *ticks, int program_fd);
 void ticks_set_period(struct ticks *ticks, uint64_t period_ns);
 
 void ticks_free(struct ticks *ticks);

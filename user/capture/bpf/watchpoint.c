@@ -30,6 +30,7 @@ struct watchpoint *watchpoint_open(const struct process *process, remote_addr ad
         .bp_addr = address,
         .bp_len = HW_BREAKPOINT_LEN_4,
         .sample_period = 1,
+        .disabled = 1,
         .exclude_kernel = 1,
         .inherit = 1,
         .inherit_thread = 1,
@@ -38,10 +39,11 @@ struct watchpoint *watchpoint_open(const struct process *process, remote_addr ad
     struct watchpoint watchpoint = {0};
     AUTO(array) int *tids = process_threads(process);
     for (ptrdiff_t i = 0; i < arrlen(tids); i++) {
-        int fd = perf_open_with_program(attributes, tids[i], -1, program_fd);
+        int fd = perf_open(attributes, tids[i], -1);
         if (fd < 0)
             continue; /* collections on this thread are inferred from samples */
-        ioctl(fd, PERF_EVENT_IOC_ENABLE, 0);
+        if (ioctl(fd, PERF_EVENT_IOC_SET_BPF, program_fd) == 0)
+            ioctl(fd, PERF_EVENT_IOC_ENABLE, 0);
         arrput(watchpoint.fds, fd);
     }
     if (!watchpoint.fds)
