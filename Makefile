@@ -31,6 +31,14 @@ UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(wildcard tests/unit/te
 
 all: $(BUILD)/pybpfprof
 
+# The program prints its own man page, so a build for another CPU has none.
+ifeq ($(ARCH),$(shell uname -m))
+all: $(BUILD)/pybpfprof.1
+endif
+
+$(BUILD)/pybpfprof.1: $(BUILD)/pybpfprof
+	$< manual > $@
+
 $(BUILD)/pybpfprof: $(BUILD)/obj/user/main.o $(BUILD)/obj/all.a
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LDLIBS)
 

@@ -15,8 +15,32 @@ enum command_bit {
     COMMAND_DUMP = 1 << 2,
     COMMAND_REPORT = 1 << 3,
     COMMAND_DOCTOR = 1 << 6,
+    COMMAND_COMPLETIONS = 1 << 10,
+    COMMAND_MANUAL = 1 << 11,
     COMMAND_ANY = 0xffff,
 };
+
+enum offer_kind {
+    OFFER_NOTHING,
+    OFFER_WORDS,
+    OFFER_FORMATS,
+    OFFER_FILES,
+    OFFER_PIDS,
+    OFFER_COMMAND, /* a program and its arguments */
+    OFFER_COUNT,
+};
+
+/* What shell completion offers for a value or an operand. */
+struct offer {
+    enum offer_kind kind;
+    const char *const *words;
+    size_t count;
+};
+
+#define WORDS(array)                                                                               \
+    {                                                                                              \
+        OFFER_WORDS, array, COUNT_OF(array)                                                        \
+    }
 
 struct example {
     const char *purpose;
@@ -29,6 +53,7 @@ struct command {
     const char *summary;
     const char *const *usages;      /* what follows its name; ends with NULL */
     const struct example *examples; /* ends with an empty row */
+    struct offer operands;
     /* `status` starts as EXIT_STATUS_OK. It counts only if no error is returned. */
     struct error *(*run)(const struct arguments *arguments, int *status);
 };
@@ -37,6 +62,8 @@ extern const struct command record_command;
 extern const struct command dump_command;
 extern const struct command report_command;
 extern const struct command doctor_command;
+extern const struct command completions_command;
+extern const struct command manual_command;
 
 /* Ends with NULL. */
 extern const struct command *const commands[];

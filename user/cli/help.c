@@ -36,7 +36,7 @@ static bool write_options(FILE *file, const struct command *command)
     for (const struct cli_option *option = cli_options; option->name; option++) {
         if (option->heading)
             heading = option->heading;
-        if (option->hidden || !(option->commands & command->bit))
+        if (!option_is_listed(option, command))
             continue;
         if (heading)
             fprintf(file, "\n%s:\n", TAKE(heading));
@@ -64,7 +64,7 @@ void help_write_command(FILE *file, const struct command *command)
 {
     fprintf(file, "pybpfprof %s: %s\n\nUsage:\n", command->name, command->summary);
     for (const char *const *usage = command->usages; *usage; usage++)
-        fprintf(file, "  pybpfprof %s %s\n", command->name, *usage);
+        fprintf(file, "  pybpfprof %s%s%s\n", command->name, **usage ? " " : "", *usage);
     if (write_options(file, command))
         write_formats(file);
     fputs("\nExamples:\n", file);

@@ -58,12 +58,13 @@ static struct error *set_mode(struct arguments *arguments, const char *value)
     return NULL;
 }
 
+static const char *const backend_names[] = {"auto", "bpf"};
+
 static struct error *check_backend(struct arguments *arguments, const char *value)
 {
-    static const char *const names[] = {"auto", "bpf"};
     (void)arguments;
     size_t backend = 0;
-    return words_choose(value, names, COUNT_OF(names), &backend);
+    return words_choose(value, backend_names, COUNT_OF(backend_names), &backend);
 }
 
 static struct error *add_output(struct arguments *arguments, const char *value)
@@ -97,10 +98,11 @@ static struct error *use_no_lines(struct arguments *arguments, const char *value
     return NULL;
 }
 
+static const char *const sort_names[] = {
+    [SORT_OWN] = "own", [SORT_CUMULATIVE] = "cumulative", [SORT_NAME] = "name"};
+
 static struct error *set_sort(struct arguments *arguments, const char *value)
 {
-    static const char *const names[] = {
-        [SORT_OWN] = "own", [SORT_CUMULATIVE] = "cumulative", [SORT_NAME] = "name"};
     /* The names that CPython's own profilers use. */
     static const struct {
         const char *name;
@@ -112,9 +114,9 @@ static struct error *set_sort(struct arguments *arguments, const char *value)
     };
     for (size_t i = 0; i < COUNT_OF(others); i++)
         if (strcasecmp(value, others[i].name) == 0)
-            value = names[others[i].key];
+            value = sort_names[others[i].key];
     size_t key = 0;
-    TRY(words_choose(value, names, COUNT_OF(names), &key));
+    TRY(words_choose(value, sort_names, COUNT_OF(sort_names), &key));
     arguments->output.options.sort = key;
     return NULL;
 }
@@ -131,11 +133,12 @@ static struct error *show_more_locals(struct arguments *arguments, const char *v
     return NULL;
 }
 
+static const char *const compression_names[] = {"auto", "none"};
+
 static struct error *set_compression(struct arguments *arguments, const char *value)
 {
-    static const char *const names[] = {"auto", "none"};
     size_t choice = 0;
-    TRY(words_choose(value, names, COUNT_OF(names), &choice));
+    TRY(words_choose(value, compression_names, COUNT_OF(compression_names), &choice));
     arguments->output.options.uncompressed = choice == 1;
     return NULL;
 }
@@ -206,6 +209,7 @@ const struct cli_option cli_options[] = {
     {.heading = "Target",
      .name = "pid", .letter = 'p', .value = "PID", .apply = set_pid,
      .commands = SAMPLERS | COMMAND_DUMP | COMMAND_DOCTOR,
+     .offer.kind = OFFER_PIDS,
      .help = "attach to a running process; may be repeated"},
     {.name = "subprocesses", .letter = 's', .commands = SAMPLERS | COMMAND_DUMP,
      .flag = FLAG(capture.reach.subprocesses),
@@ -227,6 +231,7 @@ const struct cli_option cli_options[] = {
      .commands = SAMPLERS, .apply = set_duration,
      .help = "stop after this long: 0.5, 500ms, 30s, 5m, 1.5h"},
     {.name = "mode", .value = "MODE", .initial = "cpu", .commands = SAMPLERS, .apply = set_mode,
+     .offer = WORDS(mode_names),
      .help = "cpu for time on a CPU; wall for all of every thread's time, waits included; gil "
              "for CPU time that holds the GIL; exception for CPU time spent on exceptions; "
              "memory for net growth of resident memory"},
@@ -238,6 +243,7 @@ const struct cli_option cli_options[] = {
      .help = "note the bytecode instruction of each top frame, for the text and jsonl formats"},
     {.name = "backend", .value = "NAME", .initial = "auto", .commands = SAMPLERS,
      .apply = check_backend,
+     .offer = WORDS(backend_names),
      .help = "auto or bpf"},
     {.name = "allow-unsafe-kernel", .commands = SAMPLERS | COMMAND_DOCTOR,
      .flag = FLAG(capture.allow_unsafe_kernel),
@@ -245,9 +251,11 @@ const struct cli_option cli_options[] = {
 
     {.heading = "Output",
      .name = "output", .letter = 'o', .value = "PATH", .commands = WRITERS, .apply = add_output,
+     .offer.kind = OFFER_FILES,
      .help = "where to write; may be repeated; - is stdout (default: NAME-TIMESTAMP.svg; "
              "for report, the text table on stdout)"},
     {.name = "format", .letter = 'f', .value = "NAME", .commands = WRITERS, .apply = add_format,
+     .offer.kind = OFFER_FORMATS,
      .help = "one of the formats below (default: by the extension of PATH, else flamegraph)"},
     {.name = "flamegraph", .implied = "flamegraph", .commands = WRITERS, .apply = add_format,
      .help = "the same as --format flamegraph"},
@@ -267,7 +275,10 @@ const struct cli_option cli_options[] = {
      .help = "the same as --format recording"},
     {.name = "compression", .value = "KIND", .initial = "auto", .commands = WRITERS,
      .apply = set_compression,
+     .offer = WORDS(compression_names),
      .help = "of a recording: auto or none"},
+    {.name = "hideprogress", .commands = SAMPLERS, .flag = FLAG(hide_progress),
+     .help = "no progress on a terminal"},
 
     {.heading = "Filters",
      .name = "from", .value = "TIME", .commands = READERS, .apply = set_from,
@@ -276,10 +287,12 @@ const struct cli_option cli_options[] = {
     {.name = "to", .value = "TIME", .commands = READERS, .apply = set_to,
      .help = "leave out what is later"},
     {.name = "process", .value = "WHICH", .commands = READERS, .apply = add_process,
+     .offer.kind = OFFER_PIDS,
      .help = "a pid, or a part of a command line; may be repeated"},
     {.name = "thread", .value = "WHICH", .commands = READERS, .apply = add_thread,
      .help = "a tid, a name, or a part of one; may be repeated"},
     {.name = "state", .value = "LIST", .commands = READERS, .apply = add_states,
+     .offer = WORDS(state_names),
      .help = "any of running, runnable, gil_wait, lock_wait, io_wait, sleep and waiting, with "
              "commas between"},
     {.name = "focus", .value = "REGEX", .commands = READERS, .apply = set_focus,
@@ -302,6 +315,7 @@ const struct cli_option cli_options[] = {
 
     {.heading = "Text table",
      .name = "sort", .value = "KEY", .initial = "own", .commands = WRITERS, .apply = set_sort,
+     .offer = WORDS(sort_names),
      .help = "own, cumulative or name"},
     {.name = "limit", .value = "ROWS", .initial = "25", .commands = WRITERS, .apply = set_limit,
      .help = "how many rows; 0 for all"},
@@ -313,8 +327,6 @@ const struct cli_option cli_options[] = {
      .help = "all threads are always profiled"},
     {.name = "nonblocking", .alias = "blocking", .commands = SAMPLERS | COMMAND_DUMP,
      .help = "the target is never paused"},
-    {.name = "hideprogress", .commands = SAMPLERS, .flag = FLAG(hide_progress), .hidden = true,
-     .help = "no progress on a terminal"},
 
     {.heading = "General",
      .name = "help", .letter = 'h', .commands = COMMAND_ANY, .flag = FLAG(help),

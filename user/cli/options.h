@@ -1,7 +1,7 @@
-/* The one table of options, which feeds parsing and help alike. */
+/* The one table of options, which feeds parsing, help, the man page and completions. */
 #pragma once
 
-#include "cli/arguments.h"
+#include "cli/command.h"
 
 /* An option sets `flag`, calls `apply`, or is accepted and has no effect. */
 struct cli_option {
@@ -14,6 +14,7 @@ struct cli_option {
     unsigned commands;   /* enum command_bit */
     const char *heading; /* starts a section of the help */
     const char *help;
+    struct offer offer;
     bool hidden;
     struct {
         bool present;
@@ -25,3 +26,8 @@ struct cli_option {
 
 /* Ends with a row that has no name. */
 extern const struct cli_option cli_options[];
+
+static inline bool option_is_listed(const struct cli_option *option, const struct command *command)
+{
+    return !option->hidden && (option->commands & command->bit);
+}

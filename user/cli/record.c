@@ -5,6 +5,7 @@
 #include "base/units.h"
 #include "cli/command.h"
 #include "cli/pipeline.h"
+#include "cli/progress.h"
 #include "os/clock.h"
 #include "os/launch.h"
 #include "os/signals.h"
@@ -18,11 +19,13 @@ struct run {
     const struct arguments *arguments;
     struct launch *launch; /* NULL when we attach */
     struct pipeline *pipeline;
+    struct progress *progress; /* NULL when it is hidden */
     struct capture *capture;
 };
 
 static void run_release(struct run *run)
 {
+    progress_free(run->progress);
     /* A format that has not finished may still refer to the capture's tables. */
     pipeline_free(run->pipeline);
     capture_free(run->capture);
@@ -73,6 +76,18 @@ static char *subject_of(const struct arguments *arguments)
     return xformat("%.*s", (int)(end - name), name);
 }
 
+static struct sink *first_sink(struct run *run)
+{
+    const struct arguments *arguments = run->arguments;
+    if (arguments->hide_progress)
+        return pipeline_sink(run->pipeline);
+    struct progress_options options = {arguments->duration_ns, .shares_terminal = run->launch};
+    for (ptrdiff_t i = 0; i < arrlen(arguments->output.paths); i++)
+        options.shares_terminal |= strcmp(arguments->output.paths[i], "-") == 0;
+    run->progress = progress_new(options, pipeline_sink(run->pipeline));
+    return progress_sink(run->progress);
+}
+
 static struct error *start(struct run *run)
 {
     const struct arguments *arguments = run->arguments;
@@ -95,7 +110,7 @@ static struct error *start(struct run *run)
         TRY(capture_add_running(run->capture, arguments->pids[i]));
     if (signals_stop_request() != STOP_NONE)
         return error_new(ERROR_FAILED, "stopped before sampling began");
-    TRY(capture_start(run->capture, pipeline_sink(run->pipeline)));
+    TRY(capture_start(run->capture, first_sink(run)));
 
     if (!arguments->hide_progress && terminal_is_attached(stderr))
         log_message("sampling %.0f times a second. Press Ctrl-C to stop",
@@ -176,6 +191,7 @@ const struct command record_command = {
     .summary = "profile a program and write one or more outputs",
     .usages =
         (const char *const[]){"[OPTION...] -- COMMAND [ARG...]", "[OPTION...] --pid PID", NULL},
+    .operands.kind = OFFER_COMMAND,
     .examples =
         (const struct example[]){
             {"Run a program and draw its flame graph",

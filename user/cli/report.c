@@ -59,6 +59,7 @@ const struct command report_command = {
     .bit = COMMAND_REPORT,
     .summary = "turn recordings, or a part of them, into any output",
     .usages = (const char *const[]){"[OPTION...] FILE...", NULL},
+    .operands.kind = OFFER_FILES,
     .examples =
         (const struct example[]){
             {"Print where the time went in a recording", "pybpfprof report app.pybpf"},

@@ -1,6 +1,9 @@
 #include "os/terminal.h"
 
 #include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 void terminal_reserve_streams(void)
@@ -13,4 +16,16 @@ void terminal_reserve_streams(void)
 bool terminal_is_attached(FILE *stream)
 {
     return isatty(fileno(stream));
+}
+
+struct terminal_window terminal_window(FILE *stream)
+{
+    struct winsize size;
+    if (ioctl(fileno(stream), TIOCGWINSZ, &size) != 0)
+        return (struct terminal_window){0};
+    const char *type = getenv("TERM");
+    bool is_dumb = type && strcmp(type, "dumb") == 0;
+    pid_t foreground = tcgetpgrp(fileno(stream));
+    bool is_background = foreground > 0 && foreground != getpgrp();
+    return (struct terminal_window){!is_dumb && !is_background, size.ws_row, size.ws_col};
 }

@@ -1,0 +1,85 @@
+"""The progress line, on a real terminal."""
+
+import os
+import re
+
+import pytest
+
+from harness import BINARY, WORKLOADS, run, wait_until
+from terminals import terminal
+
+PROGRESS = re.compile(r"0:00:0[1-9]( of 0:01:00)?  [1-9][\d,]* samples  \d+\.\d% lost")
+
+# Its lines are unfinished most of the time, when a careless progress line would overwrite them.
+CHATTY = """
+import itertools, os
+for i in itertools.count():
+    print("line", i, end="", flush=True)
+    sum(range(300000))
+    print(" done", flush=True)
+    if os.path.exists("stop"):
+        break
+"""
+
+
+def recording(directory, *arguments):
+    script = '"$@"; seq -f "after %g" 30; read -r'
+    command = ["bash", "-c", script, "-", BINARY, "record", "-o", "p.txt", *arguments]
+    return terminal(*command, directory=directory)
+
+
+@pytest.fixture
+def busy(python, spawn):
+    target = spawn(python, WORKLOADS / "spin.py")
+    assert target.stdout.readline() == "ready\n"
+    return target.pid
+
+
+def test_progress_is_shown_and_then_erased(busy, tmp_path):
+    with recording(tmp_path, "-p", busy, "-d", "1m") as screen:
+        assert wait_until(lambda: PROGRESS.search(screen.text()))[1]
+        screen.type("\x03")
+        wait_until(lambda: "after 30" in screen.text())
+        assert "% lost" not in screen.text()
+        assert "wrote text to p.txt" in screen.text()
+
+
+def test_a_launched_commands_output_stays_whole(python, tmp_path):
+    with recording(tmp_path, "--", python, "-c", CHATTY) as screen:
+        wait_until(lambda: PROGRESS.fullmatch(screen.window()[-1]))
+        first = screen.window()[-1]
+        wait_until(lambda: screen.window()[-1] != first)
+        (tmp_path / "stop").touch()
+        wait_until(lambda: "after 30" in screen.text())
+        lines = [line for line in screen.text().splitlines() if re.search("^line|done", line)]
+        assert len(lines) > 24
+        assert lines == [f"line {i} done" for i in range(len(lines))]
+        assert "% lost" not in screen.text()
+        assert screen.window()[-2] == "after 30", "the last row was not given back"
+
+
+@pytest.mark.parametrize(("term", "options"), [("dumb", []), ("xterm", ["--hideprogress"])])
+def test_there_is_no_progress_where_it_is_not_wanted(busy, tmp_path, term, options):
+    screen, device = os.openpty()
+    arguments = ["record", "-p", busy, "-d1.3", "-o", tmp_path / "p.txt", *options]
+    run(*arguments, capture_output=False, stderr=device, env={"TERM": term})
+    os.close(device)
+    with open(screen, "rb", buffering=0) as file:
+        shown = file.read(1 << 16)
+    assert b"samples" in shown
+    assert b"\x1b" not in shown
+
+
+def test_there_is_no_progress_in_a_pipe(busy, tmp_path):
+    stderr = run("record", "-p", busy, "-d1.3", "-o", tmp_path / "p.txt", text=False).stderr
+    assert not re.search(b"[\r\x1b]|% lost", stderr)
+
+
+@pytest.mark.parametrize("name", ["pprof", "pstats"])
+def test_a_binary_format_is_not_sent_to_a_terminal(name):
+    screen, device = os.openpty()
+    arguments = ["record", "-f", name, "-o", "-", "--", "true"]
+    run(*arguments, status=2, capture_output=False, stdout=device, stderr=device)
+    assert b"is binary" in os.read(screen, 1 << 16)
+    os.close(screen)
+    os.close(device)
