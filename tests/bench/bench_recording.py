@@ -35,10 +35,12 @@ def bytes_per_sample(directory: Path, mode: str, duration_s: float) -> float:
     return path.stat().st_size / samples
 
 
-def make_recording(directory: Path, samples: int) -> Path:
+def make_recording(directory: Path, samples: int, stacks: int) -> Path:
     path = directory / f"{samples}.pybpf"
     with path.open("wb") as file:
-        subprocess.run([TOOLS / "long_recording", str(samples)], stdout=file, check=True)
+        subprocess.run(
+            [TOOLS / "long_recording", str(samples), str(stacks)], stdout=file, check=True
+        )
     return path
 
 
@@ -66,9 +68,9 @@ def run(effort: Effort) -> None:
     scale = 1 if effort == FULL else 100
     with tempfile.TemporaryDirectory() as name:
         directory = Path(name)
-        sizes = {m: bytes_per_sample(directory, m, 25 * effort.window_s) for m in ("cpu", "wall")}
+        sizes = {m: bytes_per_sample(directory, m, 50 * effort.window_s) for m in ("cpu", "wall")}
         samples = 10_000_000 // scale
-        seconds, peak_mib = report(make_recording(directory, samples), "raw")
+        seconds, peak_mib = report(make_recording(directory, samples, 10_000), "raw")
         print_targets(
             "Targets for the recording",
             [
@@ -81,8 +83,8 @@ def run(effort: Effort) -> None:
             ],
         )
 
-        counts = (300_000 // scale, 1_200_000 // scale)
-        paths = [make_recording(directory, count) for count in counts]
+        counts = (20_000 // scale, 200_000 // scale)
+        paths = [make_recording(directory, count, 200) for count in counts]
         print_table(
             "Peak memory of each output, in MiB, as the same stacks go on for longer",
             ("format", *(f"{count:,} samples" for count in counts)),

@@ -1,4 +1,4 @@
-/* Writes a recording of a made-up service at 1 kHz to stdout: long_recording SAMPLES */
+/* Writes a recording of a made-up service at 1 kHz to stdout: long_recording SAMPLES STACKS */
 #include "base/containers.h"
 #include "base/units.h"
 #include "profile/recording.h"
@@ -6,7 +6,6 @@
 enum {
     THREADS = 16,
     FUNCTIONS = 2000,
-    STACKS = 10000,
     TRUNK_DEPTH = 30,
 };
 
@@ -25,9 +24,11 @@ static frame_id any_frame(struct tables *tables)
 
 int main(int argc, char **argv)
 {
-    uint64_t samples = argc == 2 ? strtoull(argv[1], NULL, 10) : 0;
+    if (argc != 3)
+        return 2;
+    uint64_t samples = strtoull(argv[1], NULL, 10), stacks = strtoull(argv[2], NULL, 10);
     AUTO(tables) struct tables *tables = tables_new();
-    for (stack_id id = 0; id < TRUNK_DEPTH + STACKS; id++) {
+    for (stack_id id = 0; id < TRUNK_DEPTH + stacks; id++) {
         stack_id back = id > TRUNK_DEPTH ? (stack_id)nrand48(seed) % (id - TRUNK_DEPTH) : 0;
         stack_id last = (stack_id)tables_stack_count(tables) - 1;
         tables_add_stack(tables, last - MIN(back, last), any_frame(tables));

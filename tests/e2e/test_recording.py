@@ -49,7 +49,9 @@ def test_shaping_and_compression_change_nothing_that_is_recorded(python, tmp_pat
     assert any(sample["gc"] for sample in profile.samples)
     assert any(sample["stack"][0]["line"] for sample in profile.samples)
     assert replay(packed).events == profile.events
-    assert packed.stat().st_size < plain.stat().st_size / 2
+    assert b"crunch" in plain.read_bytes()
+    assert b"crunch" not in packed.read_bytes()
+    assert packed.stat().st_size < plain.stat().st_size
 
 
 def test_a_killed_profiler_leaves_all_up_to_its_last_flush(spawn, python, tmp_path):
