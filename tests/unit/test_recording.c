@@ -6,7 +6,8 @@
 static const struct event every_member[] = {
     {EVENT_START, 100, .start = {1700000000123456789, 1000000, MODE_WALL, "bpf"}},
     {EVENT_EPOCH, 101, .epoch = {NULL}},
-    {EVENT_PROCESS, 102, .process = {1, 40, 39, "python app.py", "3.13.1t"}},
+    {EVENT_PROCESS, 102, .process = {1, 40, 39, "python app.py", "3.13.1t",
+                                     7, "/kubepods/a", "0c1d", "2e3f"}},
     {EVENT_THREAD, 103, .thread = {1, 1, 41, "worker"}},
     {EVENT_MODULE, 104, .module = {1, "/lib/libz.so", "0a1b"}},
     {EVENT_SAMPLE, 105, .sample = {1, STACK_MARKER, -4096, STATE_SLEEP, IN_KERNEL,
