@@ -6,22 +6,25 @@ CLANG ?= clang
 # Ubuntu's bpftool on PATH is a wrapper that fails unless it has the running kernel's own build.
 BPFTOOL ?= $(firstword $(wildcard /usr/lib/linux-tools/*/bpftool /usr/sbin/bpftool) bpftool)
 CFLAGS ?= -O2 -g
+# `make WITH_BPF=` leaves the BPF backend out, and needs neither clang nor libbpf.
+WITH_BPF ?= yes
 
 WARNINGS := -Wall -Wextra -Werror -Wshadow -Wstrict-prototypes -Wformat=2 -Wvla
 INCLUDES := -Iuser -I. -isystem $(BUILD)/generated
 C_DIALECT := -std=gnu11 -D_GNU_SOURCE
 COMPILE = $(CC) $(C_DIALECT) $(WARNINGS) $(INCLUDES) $(CPPFLAGS) $(CFLAGS) -MD -MP
 SANITIZE := -O1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
-LDLIBS := -lbpf -lelf -lz -lm
+LDLIBS := $(if $(WITH_BPF),-lbpf) -lelf -lz -lm
 
 # Version 3 of the instruction set has the 32-bit jumps that Linux 6.1's verifier needs to follow
 # our bounds checks.
 BPF_CFLAGS := -target bpf -mcpu=v3 -O2 -g -std=gnu11 -ffreestanding -Wall -Werror \
 	-DTARGET_$(ARCH) -Iuser -I. -idirafter /usr/include/$(shell $(CLANG) -print-multiarch)
 
-SOURCES := $(filter-out user/main.c,$(wildcard user/*/*.c user/os/linux/*.c user/capture/bpf/*.c))
+SOURCES := $(filter-out user/main.c,$(wildcard user/*/*.c user/os/linux/*.c user/capture/read/*.c \
+	user/capture/$(if $(WITH_BPF),bpf,no_bpf)/*.c))
 BPF_SOURCES := $(wildcard bpf/*.bpf.c)
-SKELETON := $(BUILD)/generated/sampler.skel.h
+SKELETON := $(if $(WITH_BPF),$(BUILD)/generated/sampler.skel.h)
 WEB_ASSETS := $(patsubst user/output/%,$(BUILD)/generated/%.inc,$(wildcard user/output/web/*))
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(wildcard tests/unit/test_*.c))
 

@@ -12,7 +12,16 @@ enum {
     CAPTURE_MAX_RATE_HZ = 20000,
 };
 
+enum backend_choice {
+    BACKEND_AUTO,
+    BACKEND_BPF,
+    BACKEND_READ,
+    BACKEND_CHOICE_COUNT,
+};
+
 struct capture_options {
+    enum backend_choice backend;
+    bool nonblocking; /* the read backend never pauses a thread */
     enum mode mode;
     uint64_t period_ns;
     bool opcodes;
@@ -22,7 +31,8 @@ struct capture_options {
 
 struct capture;
 
-/* Fails, naming the cause, where this kernel or our privileges do not allow sampling. */
+/* Fails, naming the cause, where this system or our privileges do not allow sampling. With
+ * BACKEND_AUTO it says so if it has to do without BPF. */
 struct error *capture_open(struct capture_options options, struct capture **out);
 
 /* Adds a running process. Fails if there is none, or if its CPython cannot be read. One that has no

@@ -58,13 +58,15 @@ static struct error *set_mode(struct arguments *arguments, const char *value)
     return NULL;
 }
 
-static const char *const backend_names[] = {"auto", "bpf"};
+static const char *const backend_names[] = {
+    [BACKEND_AUTO] = "auto", [BACKEND_BPF] = "bpf", [BACKEND_READ] = "read"};
 
-static struct error *check_backend(struct arguments *arguments, const char *value)
+static struct error *set_backend(struct arguments *arguments, const char *value)
 {
-    (void)arguments;
     size_t backend = 0;
-    return words_choose(value, backend_names, COUNT_OF(backend_names), &backend);
+    TRY(words_choose(value, backend_names, COUNT_OF(backend_names), &backend));
+    arguments->capture.backend = (enum backend_choice)backend;
+    return NULL;
 }
 
 static struct error *add_output(struct arguments *arguments, const char *value)
@@ -241,10 +243,13 @@ const struct cli_option cli_options[] = {
      .help = "the same as --mode wall"},
     {.name = "opcodes", .commands = SAMPLERS, .flag = FLAG(capture.opcodes),
      .help = "note the bytecode instruction of each top frame, for the text and jsonl formats"},
-    {.name = "backend", .value = "NAME", .initial = "auto", .commands = SAMPLERS,
-     .apply = check_backend,
+    {.name = "backend", .value = "NAME", .initial = "auto", .commands = SAMPLERS | COMMAND_DOCTOR,
+     .apply = set_backend,
      .offer = WORDS(backend_names),
-     .help = "auto or bpf"},
+     .help = "bpf; read, which reads from outside and needs no root for a command; or auto, "
+             "which takes bpf where it can"},
+    {.name = "nonblocking", .commands = SAMPLERS | COMMAND_DUMP, .flag = FLAG(capture.nonblocking),
+     .help = "never pause the target, which only the read backend's sampling does"},
     {.name = "allow-unsafe-kernel", .commands = SAMPLERS | COMMAND_DOCTOR,
      .flag = FLAG(capture.allow_unsafe_kernel),
      .help = "sample even on a kernel version that sampling can freeze"},
@@ -325,8 +330,8 @@ const struct cli_option cli_options[] = {
     {.heading = "Accepted for other profilers' command lines",
      .name = "all-threads", .letter = 'a', .commands = SAMPLERS,
      .help = "all threads are always profiled"},
-    {.name = "nonblocking", .alias = "blocking", .commands = SAMPLERS | COMMAND_DUMP,
-     .help = "the target is never paused"},
+    {.name = "blocking", .commands = SAMPLERS | COMMAND_DUMP,
+     .help = "the read backend pauses running threads unless told not to"},
 
     {.heading = "General",
      .name = "help", .letter = 'h', .commands = COMMAND_ANY, .flag = FLAG(help),

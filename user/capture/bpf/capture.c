@@ -1,7 +1,5 @@
 /* capture/capture.h through BPF: the kernel takes the samples, and this loop collects them. */
 
-#include "capture/capture.h"
-
 #include <bpf/libbpf.h>
 #include <errno.h>
 #include <poll.h>
@@ -11,6 +9,7 @@
 #include "base/log.h"
 #include "base/units.h"
 #include "capture/bpf/census.h"
+#include "capture/bpf/diagnosis.h"
 #include "capture/bpf/host.h"
 #include "capture/bpf/sleepers.h"
 #include "capture/bpf/ticks.h"
@@ -22,7 +21,8 @@
 /* A record is stamped before it is sent, and a hypervisor can hold a CPU up in between. */
 #define WATERMARK_LAG_NS (250 * NS_PER_MS)
 
-struct capture {
+struct bpf_capture {
+    struct capture base;
     struct stream stream;
     struct census *census;
     struct ticks *ticks;
@@ -45,9 +45,11 @@ static uint64_t allowed_period_ns(uint64_t period_ns)
     return NS_PER_S / limit_hz;
 }
 
-struct error *capture_open(struct capture_options options, struct capture **out)
+static struct error *bpf_open(struct capture_options options, struct capture **out)
 {
-    AUTO(capture) struct capture *capture = xalloc(sizeof(*capture));
+    struct bpf_capture *capture = xalloc(sizeof(*capture));
+    capture->base.backend = &bpf_backend;
+    AUTO(capture) struct capture *base = &capture->base;
     struct stream *stream = &capture->stream;
     options.period_ns = allowed_period_ns(options.period_ns);
     stream->options = options;
@@ -63,22 +65,25 @@ struct error *capture_open(struct capture_options options, struct capture **out)
         ring_buffer__new(stream->programs->ring_fd, translate_record, capture->census, NULL);
     if (!capture->ring)
         return error_new(ERROR_FAILED, "cannot map the ring buffer: %s.", strerror(errno));
-    *out = TAKE(capture);
+    *out = TAKE(base);
     return NULL;
 }
 
-struct error *capture_add_running(struct capture *capture, int pid)
+static struct error *bpf_add_running(struct capture *base, int pid)
 {
+    struct bpf_capture *capture = (struct bpf_capture *)base;
     return census_add_running(capture->census, pid);
 }
 
-struct error *capture_add_launched(struct capture *capture, int pid)
+static struct error *bpf_add_launched(struct capture *base, int pid)
 {
+    struct bpf_capture *capture = (struct bpf_capture *)base;
     return census_add_launched(capture->census, pid);
 }
 
-struct error *capture_start(struct capture *capture, struct sink *sink)
+static struct error *bpf_start(struct capture *base, struct sink *sink)
 {
+    struct bpf_capture *capture = (struct bpf_capture *)base;
     struct stream *stream = &capture->stream;
     if (stream->options.mode == MODE_WALL && reach_is_host_wide(&stream->options.reach))
         census_add_host(capture->census);
@@ -91,7 +96,7 @@ struct error *capture_start(struct capture *capture, struct sink *sink)
     struct start_event start = {.unix_time_ns = clock_unix_ns() - (clock_monotonic_ns() - now_ns),
                                 .period_ns = stream->options.period_ns,
                                 .mode = stream->options.mode,
-                                .backend = "bpf"};
+                                .backend = bpf_backend.name};
     stream->sink = sink;
     stream->roster = roster_new(sink);
     stream->start_ns = now_ns;
@@ -102,7 +107,7 @@ struct error *capture_start(struct capture *capture, struct sink *sink)
     return NULL;
 }
 
-static void slow_down(struct capture *capture)
+static void slow_down(struct bpf_capture *capture)
 {
     struct controls *controls = capture->stream.programs->controls;
     controls->period_ns *= 2;
@@ -112,7 +117,7 @@ static void slow_down(struct capture *capture)
 }
 
 /* Returns whether more than a tenth of the ticks since the last call were too costly. */
-static bool report_losses(struct capture *capture, uint64_t now_ns)
+static bool report_losses(struct bpf_capture *capture, uint64_t now_ns)
 {
     struct stream *stream = &capture->stream;
     struct controls *controls = stream->programs->controls;
@@ -134,7 +139,7 @@ static bool report_losses(struct capture *capture, uint64_t now_ns)
     return (capture->losses[LOSS_TOO_COSTLY] - costly) * 9 > samples;
 }
 
-static void begin_epoch(struct capture *capture, uint64_t now_ns)
+static void begin_epoch(struct bpf_capture *capture, uint64_t now_ns)
 {
     struct stream *stream = &capture->stream;
     __atomic_add_fetch(&stream->programs->controls->salt, 0x2545f4914f6cdd1dULL, __ATOMIC_SEQ_CST);
@@ -145,7 +150,7 @@ static void begin_epoch(struct capture *capture, uint64_t now_ns)
 }
 
 /* Before the ring is drained, so that the timelines catch up with what this sees. */
-static void observe_sleepers(struct capture *capture, bool is_due, uint64_t now_ns)
+static void observe_sleepers(struct bpf_capture *capture, bool is_due, uint64_t now_ns)
 {
     struct controls *controls = capture->stream.programs->controls;
     bool lost_track = is_due && __atomic_exchange_n(&controls->lost_switches, 0, __ATOMIC_RELAXED);
@@ -161,7 +166,7 @@ static void observe_sleepers(struct capture *capture, bool is_due, uint64_t now_
     }
 }
 
-static void each_second(struct capture *capture, uint64_t now_ns)
+static void each_second(struct bpf_capture *capture, uint64_t now_ns)
 {
     struct stream *stream = &capture->stream;
     uint64_t watermark_ns = now_ns - WATERMARK_LAG_NS;
@@ -179,7 +184,7 @@ static void each_second(struct capture *capture, uint64_t now_ns)
     capture->next_watermark_ns = now_ns + WATERMARK_INTERVAL_NS;
 }
 
-static void wait_for_work(struct capture *capture, uint64_t deadline_ns)
+static void wait_for_work(struct bpf_capture *capture, uint64_t deadline_ns)
 {
     deadline_ns = MIN(deadline_ns, capture->next_watermark_ns);
     deadline_ns = MIN(deadline_ns, census_next_look_ns(capture->census));
@@ -192,8 +197,9 @@ static void wait_for_work(struct capture *capture, uint64_t deadline_ns)
         census_note_exits(capture->census, clock_monotonic_ns());
 }
 
-struct error *capture_poll(struct capture *capture, uint64_t deadline_ns)
+static struct error *bpf_poll(struct capture *base, uint64_t deadline_ns)
 {
+    struct bpf_capture *capture = (struct bpf_capture *)base;
     observe_sleepers(capture, false, 0);
     wait_for_work(capture, deadline_ns);
     uint64_t now_ns = clock_monotonic_ns();
@@ -207,13 +213,15 @@ struct error *capture_poll(struct capture *capture, uint64_t deadline_ns)
     return NULL;
 }
 
-bool capture_has_targets(const struct capture *capture)
+static bool bpf_has_targets(const struct capture *base)
 {
+    const struct bpf_capture *capture = (const struct bpf_capture *)base;
     return census_has_targets(capture->census);
 }
 
-struct error *capture_finish(struct capture *capture)
+static struct error *bpf_finish(struct capture *base)
 {
+    struct bpf_capture *capture = (struct bpf_capture *)base;
     ticks_free(TAKE(capture->ticks));
     observe_sleepers(capture, true, clock_monotonic_ns());
     uint64_t now_ns = clock_monotonic_ns();
@@ -229,10 +237,9 @@ struct error *capture_finish(struct capture *capture)
     return census_outcome(capture->census);
 }
 
-void capture_free(struct capture *capture)
+static void bpf_free(struct capture *base)
 {
-    if (!capture)
-        return;
+    struct bpf_capture *capture = (struct bpf_capture *)base;
     ticks_free(capture->ticks);
     census_free(capture->census);
     definitions_free(capture->stream.definitions);
@@ -241,3 +248,16 @@ void capture_free(struct capture *capture)
     programs_free(capture->stream.programs);
     free(capture);
 }
+
+const struct backend bpf_backend = {
+    .name = "bpf",
+    .open = bpf_open,
+    .add_running = bpf_add_running,
+    .add_launched = bpf_add_launched,
+    .start = bpf_start,
+    .poll = bpf_poll,
+    .has_targets = bpf_has_targets,
+    .finish = bpf_finish,
+    .free = bpf_free,
+    .diagnose = bpf_diagnose,
+};

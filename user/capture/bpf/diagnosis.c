@@ -1,6 +1,8 @@
 /* capture/diagnosis.h for BPF. It makes the calls that sampling makes, so the two cannot disagree.
  */
 
+#include "capture/bpf/diagnosis.h"
+
 #include <sys/utsname.h>
 #include <unistd.h>
 
@@ -109,9 +111,9 @@ static void check_collector(struct check **checks, struct process *process,
                    "debugger holds its debug registers, detach it.");
 }
 
-struct diagnosis *diagnose(struct capture_options options, int pid)
+void bpf_diagnose(struct capture_options options, struct process *process,
+                  const struct python *python, struct diagnosis *diagnosis)
 {
-    struct diagnosis *diagnosis = xalloc(sizeof(*diagnosis));
     AUTO(programs) struct programs *programs = NULL;
     check_kernel(&diagnosis->host, options.allow_unsafe_kernel);
     if (check_requirements(&diagnosis->host))
@@ -119,11 +121,6 @@ struct diagnosis *diagnose(struct capture_options options, int pid)
     else
         checks_add(&diagnosis->host, "programs", VERDICT_UNTRIED, "mend the above first");
     check_rate(&diagnosis->host);
-
-    struct python python = {0};
-    AUTO(process)
-    struct process *process = pid ? checks_add_target(&diagnosis->target, pid, &python) : NULL;
     if (process)
-        check_collector(&diagnosis->target, process, &python.runtime, programs);
-    return diagnosis;
+        check_collector(&diagnosis->target, process, &python->runtime, programs);
 }

@@ -1,0 +1,74 @@
+#include "capture/capture.h"
+
+#include "base/log.h"
+#include "capture/backend.h"
+
+static const struct backend *const backends[BACKEND_CHOICE_COUNT] = {
+    [BACKEND_BPF] = &bpf_backend,
+    [BACKEND_READ] = &read_backend,
+};
+
+struct error *backends_allowed(enum backend_choice choice, struct backend_list *out)
+{
+    *out = (struct backend_list){0};
+    size_t count = 0;
+    for (enum backend_choice each = BACKEND_AUTO + 1; each < BACKEND_CHOICE_COUNT; each++)
+        if ((choice == BACKEND_AUTO || choice == each) && backends[each]->open)
+            out->items[count++] = backends[each];
+    if (!count)
+        return error_new(ERROR_UNSUPPORTED,
+                         "this build has no BPF backend, which needs Linux. Leave out --backend.");
+    return NULL;
+}
+
+struct error *capture_open(struct capture_options options, struct capture **out)
+{
+    struct backend_list allowed;
+    TRY(backends_allowed(options.backend, &allowed));
+    AUTO(error) struct error *why_not = allowed.items[0]->open(options, out);
+    if (!why_not || !allowed.items[1])
+        return TAKE(why_not);
+
+    /* If only the first can do what is asked, the remedy is to make the first work. */
+    AUTO(error) struct error *refusal = allowed.items[1]->open(options, out);
+    if (refusal)
+        return TAKE(why_not);
+    log_message("reading from outside, without BPF: %s", why_not->message);
+    return NULL;
+}
+
+struct error *capture_add_running(struct capture *capture, int pid)
+{
+    return capture->backend->add_running(capture, pid);
+}
+
+struct error *capture_add_launched(struct capture *capture, int pid)
+{
+    return capture->backend->add_launched(capture, pid);
+}
+
+struct error *capture_start(struct capture *capture, struct sink *sink)
+{
+    return capture->backend->start(capture, sink);
+}
+
+struct error *capture_poll(struct capture *capture, uint64_t deadline_ns)
+{
+    return capture->backend->poll(capture, deadline_ns);
+}
+
+bool capture_has_targets(const struct capture *capture)
+{
+    return capture->backend->has_targets(capture);
+}
+
+struct error *capture_finish(struct capture *capture)
+{
+    return capture->backend->finish(capture);
+}
+
+void capture_free(struct capture *capture)
+{
+    if (capture)
+        capture->backend->free(capture);
+}
