@@ -5,7 +5,7 @@ import re
 import subprocess
 from typing import NamedTuple
 
-from harness import CACHE
+from harness import CACHE, ROOT
 
 BIN = CACHE / "envs/readers/bin"
 
@@ -70,9 +70,10 @@ def read_pstats(path, per_second=1e9):
 def read_callgrind(path):
     def annotate(inclusive):
         options = ("--auto=no", "--threshold=100", "--show-percs=no", f"--inclusive={inclusive}")
-        text = run_quietly("callgrind_annotate", *options, path, cwd="/usr")
+        text = run_quietly("callgrind_annotate", *options, path, cwd=ROOT)
         rows = re.findall(r"^ *([\d,]+) +(?:.*?\.py|\?\?\?|<.*?>):(.*)$", text, re.M)
-        return text, {name: int(cost.replace(",", "")) for cost, name in rows}
+        # Of functions that share a name, the costliest stands.
+        return text, {name: int(cost.replace(",", "")) for cost, name in reversed(rows)}
 
     text, own = annotate("no")
     total = re.search(r"([\d,]+|\.) +PROGRAM TOTALS", text)[1]

@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
+import readers
 from harness import WORKLOADS, run
 from readers import READERS, gprof2dot, pprof, read_callgrind, read_pprof, read_pstats
 
@@ -129,6 +130,11 @@ def test_the_call_counts_of_pstats_are_samples(cpu):
     assert calls == str(samples.cumulative["descend"])
 
 
+def test_callgrind_shows_the_hot_lines_in_the_source(cpu):
+    text, _ = readers.run("callgrind_annotate", cpu.paths["callgrind"], cwd=WORKLOADS)
+    assert re.search(r"%\) +for _ in range", text)
+
+
 def test_callgrind_keeps_apart_two_functions_of_one_name(python, tmp_path):
     script = tmp_path / "two.py"
     script.write_text("inner = lambda: sum(range(10**7))\nouter = lambda: inner()\nouter()\n")
@@ -147,3 +153,20 @@ def test_memory_mode_gives_bytes(python, tmp_path):
         read_callgrind(paths["callgrind"]),
     ):
         assert totals.own["grow"] == pytest.approx(size, rel=0.05)
+
+
+def test_the_readers_agree_on_thousands_of_stacks(python, tmp_path):
+    """pprof is compressed in chunks, and this takes several."""
+    script = tmp_path / "maze.py"
+    script.write_text(
+        "import random, time\n"
+        "for i in range(100):\n"
+        "    exec(f'def f{i}(n): return random.choice(fs)(n - 1) if n else sum(range(3000))')\n"
+        "fs = [globals()[f'f{i}'] for i in range(100)]\n"
+        "while time.process_time() < 0.6: fs[0](60)\n"
+    )
+    first, *others = map(record_all(tmp_path, "-r5000", "--", python, script).read, READERS)
+    assert (tmp_path / "p.pb.gz").stat().st_size > 1 << 16
+    for totals in others:
+        for name in (f"f{i}" for i in range(100)):
+            assert totals.cumulative[name] == pytest.approx(first.cumulative[name])

@@ -53,7 +53,7 @@ static void put_offer(struct offer offer, const char *const actions[OFFER_COUNT]
 
 static const char bash_opening[] =
     "_pybpfprof() {\n"
-    "    local word=$2 before=$3 names='' command offer options values\n"
+    "    local word=$2 before=$3 names='' offer options values\n"
     "    # To bash, the = of --option=value is a word.\n"
     "    [[ $before == = ]] && before=${COMP_WORDS[COMP_CWORD - 2]}\n"
     "    COMPREPLY=()\n";
@@ -72,7 +72,7 @@ static void put_bash_command(const struct command *command)
     static const char *const actions[OFFER_COUNT][2] = {
         [OFFER_NOTHING] = {"''", ""},      [OFFER_WORDS] = {"'words ", "'"},
         [OFFER_FILES] = {"files", ""},     [OFFER_PIDS] = {"pids", ""},
-        [OFFER_COMMAND] = {"command", ""},
+        [OFFER_COMMAND] = {"program", ""},
     };
     printf("\n    names+=' %s'\n    if [[ ${COMP_WORDS[1]} == %s ]]; then\n        options='",
            command->name, command->name);
@@ -102,15 +102,15 @@ static const char bash_closing[] =
     "    if ((COMP_CWORD == 1)); then\n"
     "        offer=\"words $names --help --version\"\n"
     "    elif [[ \" ${COMP_WORDS[*]:2:COMP_CWORD-2} \" == *' -- '* ]]; then\n"
-    "        [[ $before == -- && $offer == command ]] || offer=files\n"
+    "        [[ $before == -- && $offer == program ]] || offer=files\n"
     "    elif [[ ! $values && ($word == -* || ! $offer) ]]; then\n"
     "        offer=\"words $options\"\n"
     "    fi\n"
     "    case $offer in\n"
     "    words*) mapfile -t COMPREPLY < <(compgen -W \"${offer#words}\" -- \"$word\") ;;\n"
     "    pids) mapfile -t COMPREPLY < <(compgen -W \"$(ps -A -o pid=)\" -- \"$word\") ;;\n"
-    "    command) compopt -o filenames; mapfile -t COMPREPLY < <(compgen -c -- \"$word\") ;;&\n"
-    "    command | files) compopt -o default ;;\n"
+    "    program) compopt -o filenames; mapfile -t COMPREPLY < <(compgen -c -- \"$word\") ;;&\n"
+    "    program | files) compopt -o default ;;\n"
     "    esac\n"
     "}\n"
     "complete -F _pybpfprof pybpfprof\n";

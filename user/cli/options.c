@@ -221,6 +221,7 @@ const struct cli_option cli_options[] = {
     {.name = "container", .value = "ID", .commands = SAMPLERS, .apply = set_container,
      .help = "those of them in one container, by its id or the start of that"},
     {.name = "cgroup", .value = "PATH", .commands = SAMPLERS, .apply = set_cgroup,
+     .offer.kind = OFFER_FILES,
      .help = "those of them in one cgroup, or below it"},
     {.name = "exit-status", .commands = COMMAND_RECORD, .flag = FLAG(exit_status),
      .help = "exit with the launched command's status"},

@@ -43,6 +43,16 @@ static void write_name(FILE *file, const char *name)
     fprintf(file, " %s%s", is_indented ? "\\x20" : "", name + is_indented);
 }
 
+/* callgrind_annotate cuts its working directory from a function's path but not from a callee's, and
+ * then counts the function twice. It cuts nothing from `/./srv/app.py`. */
+static void write_path(FILE *file, const char *path)
+{
+    if (path[0] == '/')
+        fprintf(file, " /.%s", path);
+    else
+        write_name(file, path[0] ? path : "???");
+}
+
 static void write_function(const struct writer *writer, const char *file_key, const char *name_key,
                            function_id id)
 {
@@ -50,7 +60,7 @@ static void write_function(const struct writer *writer, const char *file_key, co
     struct frame function = tables_frame(writer->tables, id);
     fprintf(file, "%s=(%" PRIu32 ")", file_key, function.path + 1);
     if (!writer->named_files[function.path])
-        write_name(file, function.path ? tables_string(writer->tables, function.path) : "???");
+        write_path(file, tables_string(writer->tables, function.path));
     fprintf(file, "\n%s=(%" PRIu32 ")", name_key, id);
     if (!writer->named_functions[id]) {
         write_name(file, tables_string(writer->tables, function.name));
