@@ -1,10 +1,12 @@
 import contextlib
 import itertools
 import os
+import shutil
 import signal
 import subprocess
 
 import pytest
+from selenium import webdriver
 
 import harness
 from profiles import Profile
@@ -65,3 +67,18 @@ def record(tmp_path_factory):
         return Profile(text, result.stdout, result.stderr)
 
     return run
+
+
+@pytest.fixture(scope="module")
+def browser():
+    driver = shutil.which("chromedriver")
+    assert driver, "chromedriver is missing: run `make setup`"
+    options = webdriver.ChromeOptions()
+    # Chromium's sandbox cannot start as root. The page needs no host, so none resolves.
+    for flag in ("--headless", "--no-sandbox", "--host-resolver-rules=MAP * ~NOTFOUND"):
+        options.add_argument(flag)
+    # WebGL, without a graphics card.
+    options.add_argument("--use-angle=swiftshader")
+    options.add_argument("--enable-unsafe-swiftshader")
+    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as chromium:
+        yield chromium

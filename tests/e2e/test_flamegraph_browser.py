@@ -1,9 +1,6 @@
 """Drives a real profile's flame graph in Chromium, and checks it against the same run's stacks."""
 
-import shutil
-
 import pytest
-from selenium import webdriver
 from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.common.by import By
 
@@ -33,18 +30,6 @@ def share(outputs):
         ) / sum(counts.values())
 
     return fraction
-
-
-@pytest.fixture(scope="module")
-def browser():
-    driver = shutil.which("chromedriver")
-    assert driver, "chromedriver is missing: run `make setup`"
-    options = webdriver.ChromeOptions()
-    # Chromium's sandbox cannot start as root. The page needs no host, so none resolves.
-    for flag in ("--headless", "--no-sandbox", "--host-resolver-rules=MAP * ~NOTFOUND"):
-        options.add_argument(flag)
-    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as chromium:
-        yield chromium
 
 
 class Page:

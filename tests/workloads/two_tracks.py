@@ -16,8 +16,8 @@ DATA = b"x" * (8 << 20)
 
 
 def burn(seconds):
-    end_ns = thread_cpu_ns() + seconds * 1e9
-    while thread_cpu_ns() < end_ns:
+    end = time.monotonic() + seconds
+    while time.monotonic() < end:
         for _ in range(5000):
             pass
 
@@ -35,7 +35,7 @@ def collect():
 
 
 def hog():
-    burn(0.2)
+    burn(0.3)
 
 
 def digest():
@@ -57,6 +57,8 @@ def main(rounds):
         tids["rival"] = thread_id()
         step(hog)
         step(digest)
+        # Names are read once a second, from the threads that are still alive.
+        time.sleep(max(0, 1.6 - (now_ns() - spans["hog"][0][0]) / 1e9))
 
     other = threading.Thread(target=rival, name="rival")
     other.start()

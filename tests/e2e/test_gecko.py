@@ -1,0 +1,170 @@
+"""Firefox Profiler's own command line reads the `gecko` format."""
+
+import contextlib
+import json
+import os
+import signal
+import socket
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+
+import harness
+import timelines
+from timelines import share_within
+
+CLI = timelines.MODULES / "@firefox-devtools/profiler-cli/dist/profiler-cli.js"
+
+
+class Viewer:
+    def __init__(self, sessions):
+        self.environment = {**os.environ, "PROFILER_CLI_SESSION_DIR": sessions}
+
+    def run(self, *args):
+        command = (timelines.NODE, CLI, *args, "--session", "test", "--json")
+        options = {"capture_output": True, "text": True, "timeout": 60}
+        return subprocess.run(command, env=self.environment, check=False, **options)
+
+    def ask(self, *args):
+        result = self.run(*args)
+        assert result.returncode == 0, result.stdout + result.stderr
+        return json.loads(result.stdout)
+
+    def ask_thread(self, tid, *args):
+        return self.ask("thread", *args, "--thread", self.threads[tid]["threadHandle"])
+
+    def functions(self, tid):
+        """Total samples by name, most own time first."""
+        rows = self.ask_thread(tid, "functions", "--limit", "999")["functions"]
+        return {row["name"]: row["totalSamples"] for row in rows}
+
+    def markers(self, tid):
+        by_name = {}
+        for marker in self.ask_thread(tid, "markers", "--list", "--limit", "0")["flatMarkers"]:
+            by_name.setdefault(marker["name"], []).append(marker)
+        return by_name
+
+
+@contextlib.contextmanager
+def view(path):
+    # The daemon's socket needs a short path. Its symbol server is a port of ours that refuses.
+    with tempfile.TemporaryDirectory() as sessions, socket.socket() as symbols:
+        symbols.bind(("127.0.0.1", 0))
+        viewer = Viewer(sessions)
+        # `load` gives its daemon half a second, which may not be enough.
+        viewer.run("load", path, "--symbol-server", f"http://127.0.0.1:{symbols.getsockname()[1]}")
+        about = Path(sessions, "test.json")
+        pid = json.loads(harness.wait_until(lambda: about.exists() and about.read_text()))["pid"]
+        try:
+            harness.wait_until(lambda: viewer.run("status").returncode == 0)
+            threads = viewer.ask("thread", "list")["threads"]
+            viewer.threads = {thread["tid"]: thread for thread in threads}
+            yield viewer
+        finally:
+            os.kill(pid, signal.SIGKILL)
+
+
+def intervals(markers):
+    return [(marker["start"], marker["duration"]) for marker in markers]
+
+
+def spans_of(intervals):
+    return [(start, start + duration) for start, duration in intervals]
+
+
+def total_ms(markers):
+    return sum(marker["duration"] for marker in markers)
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory, python):
+    return timelines.record(tmp_path_factory.mktemp("gecko") / "a.gecko.json", python)
+
+
+@pytest.fixture(scope="module")
+def viewer(run):
+    with view(run.path) as viewer:
+        yield viewer
+
+
+@pytest.fixture(scope="module")
+def markers(run, viewer):
+    """By thread and name, on the profile's clock: the viewer's starts at the first event."""
+    zero = viewer.ask("thread", "list")["context"]["rootRange"]["start"]
+    found = {thread: viewer.markers(tid) for thread, tid in run.tids.items()}
+    for by_name in found.values():
+        for named in by_name.values():
+            for marker in named:
+                marker["start"] += zero
+    return found
+
+
+def test_gecko_implies_wall_mode_unless_a_mode_is_given(run, tmp_path, python):
+    assert run.mode == "wall"
+    brief = ("two_tracks.py", 1)
+    assert timelines.record(tmp_path / "a.gecko.json", python, "-g", workload=brief).mode == "gil"
+
+
+def test_each_thread_has_a_track_with_its_name(run, viewer):
+    names = {tid: thread["name"] for tid, thread in viewer.threads.items()}
+    assert names == {run.tids["main"]: "MainThread", run.tids["rival"]: "rival"}
+
+
+def test_the_viewer_finds_the_hot_function_and_its_time(run, viewer):
+    functions = viewer.functions(run.tids["main"])
+    assert "burn" in list(functions)[:2]  # beside the last wait, for the other thread
+    assert functions["hot"] == pytest.approx(run.ms["hot"], rel=0.08)
+    assert functions["nap"] == pytest.approx(run.ms["nap"], rel=0.08)
+
+
+def test_categories_tell_python_native_gc_and_waits_apart(run, viewer):
+    def samples(thread):
+        rows = viewer.ask_thread(run.tids[thread], "samples")["categoryBreakdown"]["categories"]
+        return {row["name"]: row["samples"] for row in rows}
+
+    main = samples("main")
+    assert main["Python"] > 0.8 * run.cpu_ns["hot"] / 1e6
+    assert main["Waiting"] > 0.95 * 8 * 30
+    assert main["GC"] > 0
+    assert main["Waiting for GIL"] > 0
+    assert samples("rival")["Native"] > 0.8 * run.cpu_ns["digest"] / 1e6
+
+
+def test_gil_markers_follow_the_gil(run, markers):
+    has, lacks = (intervals(markers["main"][name]) for name in ("Has GIL", "No GIL"))
+    assert share_within(has, run.spans["nap"]) < 0.03
+    assert share_within([(a, b - a) for a, b in run.spans["nap"]], spans_of(lacks)) > 0.95
+    assert total_ms(markers["main"]["Has GIL"]) > 0.9 * run.cpu_ns["hot"] / 1e6
+
+
+def test_code_markers_tell_the_interpreter_from_a_library(run, markers):
+    python, native = (markers["rival"][name] for name in ("Python Code", "Native Code"))
+    assert share_within(intervals(python), run.spans["hog"]) > 0.9
+    digesting = share_within(intervals(native), run.spans["digest"]) * total_ms(native)
+    assert digesting > 0.85 * run.cpu_ns["digest"] / 1e6
+
+
+def test_a_wait_for_the_gil_names_its_holder(run, markers):
+    waits = markers["main"]["Waiting for GIL"]
+    rival = f"thread ({run.tids['rival']}): rival"
+    blamed = [wait for wait in waits if wait.get("data", {}).get("holder") == rival]
+    assert total_ms(blamed) > 0.8 * total_ms(waits)
+    assert any(wait["data"].get("holder_frame", "").startswith("burn (") for wait in blamed)
+
+
+def test_gc_markers_stand_on_the_collector_with_their_generation(run, markers):
+    young = [m for m in markers["main"]["GC Collecting"] if m["data"].get("generation") == 1]
+    assert len(young) == 8
+    assert share_within(intervals(young), run.spans["collect"]) > 0.99
+    assert "GC Collecting" not in markers["rival"]
+
+
+def test_hostile_names_stay_text(tmp_path, python):
+    run = timelines.record_hostile(tmp_path / "a.gecko.json", python)
+    with view(run.path) as viewer:
+        handles = ",".join(thread["threadHandle"] for thread in viewer.threads.values())
+        rows = viewer.ask("thread", "functions", "--thread", handles, "--limit", "999")["functions"]
+        assert {row["name"] for row in rows} >= timelines.HOSTILE_NAMES
+        assert {thread["name"] for thread in viewer.threads.values()} >= timelines.HOSTILE_NAMES
