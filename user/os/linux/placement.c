@@ -36,20 +36,21 @@ static char *find_container(const char *path)
     return xformat("%.*s", CONTAINER_ID_LENGTH, found ? found : "");
 }
 
-/* The kubelet's "podUID", where systemd's driver has underscores for the dashes. */
+/* The kubelet's "podUID", where systemd's driver has underscores for the dashes. The innermost
+ * counts. Seen from another pod's cgroup namespace, the path has no "kubepods" above it. */
 static char *find_pod(const char *path)
 {
-    const char *at = strstr(path, "kubepods");
-    while (at && (at = strstr(at + 1, "pod"))) {
+    char *pod = xstrdup("");
+    for (const char *at = path; *at && (at = strstr(at + 1, "pod"));) {
         size_t length = strspn(at + strlen("pod"), HEX_DIGITS "-_");
-        if (length != POD_UUID_LENGTH && length != STATIC_POD_ID_LENGTH)
+        if (!strchr("/-", at[-1]) || (length != POD_UUID_LENGTH && length != STATIC_POD_ID_LENGTH))
             continue;
-        char *pod = xformat("%.*s", (int)length, at + strlen("pod"));
-        for (char *dash = pod; (dash = strchr(dash, '_'));)
-            *dash = '-';
-        return pod;
+        free(pod);
+        pod = xformat("%.*s", (int)length, at + strlen("pod"));
     }
-    return xstrdup("");
+    for (char *dash = pod; (dash = strchr(dash, '_'));)
+        *dash = '-';
+    return pod;
 }
 
 /* Each line is "NUMBER:CONTROLLERS:PATH". Returns the next path for the caller to free, or NULL. */
@@ -162,7 +163,10 @@ bool placement_is_within(const struct placement *placement, const char *cgroup)
     const char *lines = placement->memberships;
     for (char *next; (next = next_path(&lines));) {
         AUTO(heap) char *path = next;
-        if (strncmp(path, cgroup, length) == 0 && strchr("/", path[length]))
+        /* A path that leaves our cgroup namespace begins with "/..". */
+        if (strncmp(path, cgroup, length) == 0 && strchr("/", path[length]) &&
+            strncmp(path + length, "/../", strlen("/../")) != 0 &&
+            strcmp(path + length, "/..") != 0)
             return true;
     }
     return false;
