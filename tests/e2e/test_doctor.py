@@ -106,11 +106,16 @@ def test_a_missing_capability_is_named(start, both_refuse, dropped, phrase):
     both_refuse(start(), "privileges", phrase, "sudo", under=without("sys_admin", *dropped))
 
 
-def test_another_users_process_needs_cap_sys_ptrace(start):
+def test_another_users_process_needs_cap_sys_ptrace(start, both_refuse):
     pid = start(interpreter=harness.interpreter("system"), user=65534, cwd="/")
-    found = checks(run("doctor", "-p", pid, under=without("sys_ptrace")))
-    assert (found["access"][0], found["CPython"][0]) == ("limited", "FAILED")
-    assert "CAP_SYS_PTRACE is missing" in found["access"][1]
+    both_refuse(pid, "CPython", "CAP_SYS_PTRACE is missing", under=without("sys_ptrace"))
+
+
+@pytest.mark.parametrize("words", ["doctor", "dump -p 1", "record -p 1", "record --all -d 1"])
+def test_the_proc_of_another_pid_namespace_is_refused(words, tmp_path):
+    result = run(*words.split(), under=["env", "-C", tmp_path, "unshare", "--pid", "--fork"])
+    assert result.returncode == 1
+    assert "/proc is not that of our PID namespace" in result.stdout + result.stderr
 
 
 def test_a_kernel_without_btf_is_refused(start, both_refuse, tmp_path):

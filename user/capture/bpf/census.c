@@ -46,6 +46,7 @@ struct census {
 struct error *census_open(struct stream *stream, struct census **out)
 {
     const struct reach *reach = &stream->options.reach;
+    TRY(proc_check_namespace());
     AUTO(bounds) struct bounds *bounds = NULL;
     TRY(bounds_open(reach, &bounds));
     int exits_fd = epoll_create1(EPOLL_CLOEXEC);

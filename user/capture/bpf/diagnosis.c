@@ -12,6 +12,7 @@
 #include "capture/bpf/watchpoint.h"
 #include "capture/checks.h"
 #include "cpython/gc.h"
+#include "os/linux/proc.h"
 
 static void check_kernel(struct check **checks, bool allow_unsafe)
 {
@@ -28,6 +29,8 @@ static void check_kernel(struct check **checks, bool allow_unsafe)
 /* Returns whether loading is worth a try. */
 static bool check_requirements(struct check **checks)
 {
+    if (!checks_add_outcome(checks, "/proc", proc_check_namespace(), "of our PID namespace"))
+        return false;
     bool ok = checks_add_outcome(checks, "BTF", host_check_btf(), HOST_BTF_PATH);
     ok &= checks_add_outcome(checks, "lockdown", host_check_lockdown(), "does not forbid BPF");
     ok &= checks_add_outcome(checks, "privileges", host_check_privileges(),

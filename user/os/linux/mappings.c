@@ -104,6 +104,18 @@ static size_t data_run(const struct mapping *mappings, size_t first, size_t *nex
     return size_bytes;
 }
 
+/* Newer kernels show `maps` to anyone with CAP_PERFMON, so having read that proves no access. */
+static struct error *explain_forbidden(struct process *process, const char *path)
+{
+    AUTO(fd) int root_fd = process_open_entry(process, "root", O_PATH);
+    if (root_fd < 0)
+        return process_access_error(process, errno);
+    return error_new(ERROR_PERMISSION,
+                     "cannot open %s, which process %d has mapped: CAP_CHECKPOINT_RESTORE or "
+                     "CAP_DAC_READ_SEARCH is missing. Run with sudo.",
+                     path, process_pid(process));
+}
+
 struct error *process_visit_images(struct process *process, size_t least_data_bytes,
                                    bool (*visit)(const struct image *image, void *context),
                                    void *context)
@@ -124,10 +136,5 @@ struct error *process_visit_images(struct process *process, size_t least_data_by
         if (image && !visit(image, context))
             return NULL;
     }
-    if (forbidden)
-        return error_new(ERROR_PERMISSION,
-                         "cannot open %s, which process %d has mapped: CAP_CHECKPOINT_RESTORE or "
-                         "CAP_DAC_READ_SEARCH is missing. Run with sudo.",
-                         forbidden, process_pid(process));
-    return NULL;
+    return forbidden ? explain_forbidden(process, forbidden) : NULL;
 }

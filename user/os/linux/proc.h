@@ -19,6 +19,9 @@ static inline void stream_cleanup(FILE **stream)
         fclose(*stream);
 }
 
+/* Fails unless /proc is mounted and numbers processes as our system calls do. */
+struct error *proc_check_namespace(void);
+
 /* Stands in for a process that ended before it could be opened. It is taken to have seen the same
  * files as `relative`, which may be NULL. */
 struct process *process_open_gone(int pid, const struct process *relative);

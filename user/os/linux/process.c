@@ -143,8 +143,25 @@ struct error *process_access_error(const struct process *process, int code)
     return error_new(ERROR_FAILED, "cannot read process %d: %s.", process->pid, strerror(code));
 }
 
+/* NSpid has our id in the namespace of /proc, and then in each one down to our own. */
+struct error *proc_check_namespace(void)
+{
+    static bool is_ours;
+    if (is_ours)
+        return NULL;
+    AUTO(heap) char *status = read_small_file("/proc/self/status");
+    AUTO(heap) char *alone = xformat("\nNSpid:\t%d\n", getpid());
+    is_ours = status && (strstr(status, alone) || !strstr(status, "\nNSpid:"));
+    if (is_ours)
+        return NULL;
+    return error_new(ERROR_FAILED,
+                     "/proc is not that of our PID namespace, so its ids mean other processes. "
+                     "Mount one: give unshare --mount-proc, or nsenter --mount.");
+}
+
 struct error *process_open(int pid, struct process **out)
 {
+    TRY(proc_check_namespace());
     int leader = (int)proc_status_number(pid, "Tgid", 10);
     int exit_fd = (int)syscall(SYS_pidfd_open, leader > 0 ? leader : pid, 0);
     if (exit_fd < 0 && (errno == ESRCH || errno == EINVAL || errno == ENOENT))
