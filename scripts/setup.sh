@@ -187,7 +187,7 @@ setup_kernels() {
 setup_test() {
     setup_lint
     setup_kernels
-    apt_packages "lib$(basename "$(realpath /usr/bin/python3)")-testsuite" \
+    apt_packages "lib$(basename "$(realpath /usr/bin/python3)")-testsuite" runc \
         'chromium|chromium-browser' 'chromium-driver|chromium-chromedriver'
     interpreter_envs
     other_builds

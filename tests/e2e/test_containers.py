@@ -1,0 +1,253 @@
+"""--all, --container and --cgroup, on containers that runc starts inside a sandbox."""
+
+import functools
+import json
+from dataclasses import dataclass, field
+
+import pytest
+
+from harness import BINARY, WORKLOADS, interpreter
+from profiles import names, total_ns
+from sandbox import Recorder, Sandbox
+
+POD = "6b1f0c52-9d3e-4a77-8c21-5e0f7a9b3d14"
+POD_CGROUP = f"/kubepods.slice/kubepods-pod{POD.replace('-', '_')}.slice"
+IDS = {"old": "ab1" + "0" * 61, "remapped": "ab2" + "1" * 61, "nested": "c" * 64, "late": "d" * 64}
+CGROUPS = {
+    "old": f"/docker/{IDS['old']}",
+    "remapped": f"/machine.slice/libpod-{IDS['remapped']}.scope",
+    "nested": f"{POD_CGROUP}/cri-containerd-{IDS['nested']}.scope",
+    "late": f"{POD_CGROUP}/crio-{IDS['late']}.scope",
+}
+EVERYONE = {*IDS, "bare"}
+LEAST = ("BPF", "PERFMON", "SYS_PTRACE")
+
+
+@dataclass
+class Tenant:
+    """families.py, serving. `jobs` has what its thread and its child said of their last work."""
+
+    process: object
+    jobs: list = field(default_factory=list)
+
+    def __post_init__(self):
+        self.own_pid = json.loads(self.process.stdout.readline())["pid"]
+
+    def work(self):
+        print(file=self.process.stdin, flush=True)
+        self.jobs = [json.loads(self.process.stdout.readline()) for _ in range(2)]
+        return self.jobs
+
+
+def serving(name):
+    return ["python", "/app/families.py", "serve", name]
+
+
+def name_of(process):
+    return process["command"].split()[-1]
+
+
+def jobs_by_tenant(profile):
+    tenants = {process["pid"]: name_of(process) for process in profile.events["process"]}
+    found = {}
+    for sample in profile.under("job"):
+        found.setdefault(tenants[sample["pid"]], []).append(sample)
+    return found
+
+
+def assert_all_seen(samples, jobs):
+    assert total_ns(samples) == pytest.approx(sum(job["cpu_ns"] for job in jobs), rel=0.25)
+    assert len({sample["pid"] for sample in samples}) == 2
+
+
+@pytest.fixture(scope="module")
+def host(tmp_path_factory):
+    with Sandbox(tmp_path_factory.mktemp("host")) as sandbox:
+        yield sandbox
+
+
+@pytest.fixture(scope="module")
+def images(host):
+    return {name: host.image(name, interpreter(name)) for name in ("3.11", "3.13", "3.14")}
+
+
+@pytest.fixture(scope="module")
+def tenants(host, images, python):
+    deeper = ["unshare", "--pid", "--fork", "--mount-proc", *serving("nested")]
+    started = {
+        "old": host.container(images["3.11"], CGROUPS["old"], *serving("old"), uid=2000),
+        "remapped": host.container(
+            images["3.13"], CGROUPS["remapped"], *serving("remapped"), remapped=True
+        ),
+        "nested": host.container(
+            images["3.13"], CGROUPS["nested"], *deeper, capabilities=["SYS_ADMIN"]
+        ),
+        "bare": host.start(python, WORKLOADS / "families.py", "serve", "bare"),
+    }
+    return {name: Tenant(process) for name, process in started.items()}
+
+
+@dataclass
+class Scene:
+    profile: object
+    jobs: dict
+    pids: dict
+
+
+@pytest.fixture(scope="module")
+def scene(host, images, tenants):
+    """Every tenant works once, and so does a newcomer, under a profiler with the arguments given."""
+
+    @functools.cache
+    def play(*arguments):
+        recorder = host.record(*arguments)
+        recorder.wait_until_sampling()
+        late = Tenant(host.container(images["3.14"], CGROUPS["late"], *serving("late")))
+        jobs = {name: tenant.work() for name, tenant in {**tenants, "late": late}.items()}
+        pids = {name: host.pids_in(cgroup)[-1] for name, cgroup in CGROUPS.items()}
+        late.process.communicate()
+        return Scene(recorder.stop(), jobs, pids)
+
+    return play
+
+
+def servers(played):
+    """The process event of each container's server."""
+    by_pid = {process["pid"]: process for process in played.profile.events["process"]}
+    return {name: by_pid[pid] for name, pid in played.pids.items()}
+
+
+@pytest.mark.parametrize("name", sorted(EVERYONE))
+def test_all_sees_the_work_of_each_container(scene, name):
+    played = scene("--all")
+    assert_all_seen(jobs_by_tenant(played.profile)[name], played.jobs[name])
+
+
+def test_interpreters_at_one_path_are_each_read_with_their_own_layout(scene):
+    played = scene("--all")
+    for name, process in servers(played).items():
+        assert process["python"] == played.jobs[name][0]["python"]
+        forked = [s for s in jobs_by_tenant(played.profile)[name] if s["pid"] != process["pid"]]
+        assert {tuple(names(s)[:4]) for s in forked} == {("<module>", "serve", "in_child", "job")}
+    assert len({process["python"] for process in servers(played).values()}) == 3
+
+
+def test_processes_are_labelled_with_container_pod_and_cgroup(scene):
+    for process in scene("--all").profile.events["process"]:
+        name = name_of(process)
+        assert process.get("container") == IDS.get(name)
+        assert process.get("pod") == (POD if name in ("nested", "late") else None)
+        assert process["cgroup"] == CGROUPS.get(name, "/init")
+
+
+def test_ids_are_the_profilers_and_thread_names_still_match(scene):
+    played = scene("--all")
+    threads = {(t["pid"], t["tid"]): t["name"] for t in played.profile.events["thread"]}
+    for name, process in servers(played).items():
+        assert process["ns_pid"] == 1
+        samples = [s for s in played.profile.under("job") if s["pid"] == process["pid"]]
+        assert {threads[s["pid"], s["tid"]] for s in samples} == {name}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "expected"),
+    [
+        (("--container", IDS["old"][:12]), {"old"}),
+        (("--container", f"cri-o://{IDS['late']}"), {"late"}),
+        (("--cgroup", POD_CGROUP), {"nested", "late"}),
+        (("--cgroup", "/sys/fs/cgroup/machine.slice/", "--idle"), {"remapped"}),
+    ],
+    ids=["short id", "full id, started later", "cgroup path", "cgroup directory, wall mode"],
+)
+def test_a_container_or_cgroup_is_profiled_alone(scene, arguments, expected):
+    played = scene(*arguments)
+    assert {name_of(process) for process in played.profile.events["process"]} == expected
+    for name in expected:
+        running = [s for s in jobs_by_tenant(played.profile)[name] if s["state"] == "running"]
+        assert_all_seen(running, played.jobs[name])
+
+
+def test_a_process_that_moves_into_the_cgroup_is_profiled_from_then_on(host, python):
+    host.run("mkdir", "/sys/fs/cgroup/destination")
+    mover = Tenant(host.start(python, WORKLOADS / "families.py", "serve", "mover"))
+    recorder = host.record("--cgroup", "destination")
+    recorder.wait_until_sampling()
+    mover.work()
+    host.run("sh", "-c", f"echo {mover.own_pid} >/sys/fs/cgroup/destination/cgroup.procs")
+    jobs = mover.work()
+    mover.process.communicate()
+    assert_all_seen(recorder.stop().under("job"), jobs)
+
+
+@pytest.mark.usefixtures("tenants")
+def test_wall_mode_finds_processes_that_never_wake(host):
+    recorder = host.record("--all", "--idle")
+    recorder.wait_until_sampling()
+    profile = recorder.stop()
+    asleep = {s["pid"] for s in profile.under("serve") if s["state"] == "io_wait"}
+    found = {name_of(process) for process in profile.events["process"] if process["pid"] in asleep}
+    assert found == EVERYONE - {"late"}
+
+
+@pytest.mark.usefixtures("tenants")
+def test_an_id_that_fits_two_containers_is_refused(host):
+    output = host.run(BINARY, "record", "--container", "ab", "-o", "/run/out.svg", status=2)
+    assert "fits two containers" in output
+
+
+def test_a_cgroup_that_does_not_exist_is_refused(host):
+    output = host.run(BINARY, "record", "--cgroup", "/nowhere", "-o", "/run/out.svg", status=1)
+    assert "no such cgroup: /nowhere" in output
+
+
+@pytest.fixture
+def unprivileged(host, images):
+    """Starts the profiler in a container, as a user who owns nothing."""
+
+    def start(*words, pids_of=1, capabilities=LEAST, **options):
+        options |= {"uid": 1000, "capabilities": capabilities, "pids_of": pids_of}
+        return host.container(images["3.13"], "/profiler", "pybpfprof", *words, **options)
+
+    return start
+
+
+def test_a_sidecar_sees_its_pod_and_nothing_outside(host, tenants, unprivileged):
+    (pid,) = host.pids_in(CGROUPS["old"])
+    recorder = Recorder(functools.partial(unprivileged, pids_of=pid), "--all")
+    recorder.wait_until_sampling()
+    jobs = {name: tenant.work() for name, tenant in tenants.items()}["old"]
+    profile = recorder.stop()
+    assert {process["pid"] for process in profile.events["process"]} == {j["pid"] for j in jobs}
+    assert {sample["tid"] for sample in profile.under("job")} == {job["tid"] for job in jobs}
+    assert_all_seen(profile.under("job"), jobs)
+    assert profile.ticks < 1.5 * len(profile.under("job"))
+
+
+def test_three_capabilities_suffice_for_other_users_containers(tenants, unprivileged):
+    recorder = Recorder(unprivileged, "--all")
+    recorder.wait_until_sampling()
+    jobs = {name: tenants[name].work() for name in ("old", "remapped", "nested")}
+    seen = jobs_by_tenant(recorder.stop())
+    for name in jobs:
+        assert_all_seen(seen[name], jobs[name])
+
+
+@pytest.mark.usefixtures("tenants")
+@pytest.mark.parametrize("missing", LEAST)
+def test_none_of_the_three_can_be_left_out(host, unprivileged, missing):
+    (pid,) = host.pids_in(CGROUPS["old"])
+    doctor = unprivileged("doctor", "-p", pid, capabilities=set(LEAST) - {missing})
+    failed = [line for line in doctor.communicate()[0].splitlines() if "FAILED" in line]
+    assert doctor.returncode == 1
+    assert failed
+    assert all(f"CAP_{missing} is missing" in line for line in failed)
+
+
+@pytest.mark.usefixtures("tenants")
+@pytest.mark.parametrize(("more", "state"), [((), "waiting"), (("DAC_READ_SEARCH",), "io_wait")])
+def test_the_cause_of_an_earlier_wait_takes_cap_dac_read_search(host, unprivileged, more, state):
+    (pid,) = host.pids_in(CGROUPS["old"])
+    start = functools.partial(unprivileged, capabilities=LEAST + more)
+    recorder = Recorder(start, "-p", pid, "--idle")
+    recorder.wait_until_sampling()
+    assert {sample["state"] for sample in recorder.stop().under("serve")} == {state}
