@@ -90,6 +90,7 @@ def test_text_is_laid_out_as_py_spy_does_and_cannot_drive_the_terminal(park, pyt
     pid, (cart, odd) = park(python, "threads")
     wait_until(lambda: is_idle(pid))
     lines = run("dump", "--nonblocking", "-p", pid).stdout.splitlines()
+    lines = [line for line in lines if not re.match(r"  \S", line)]  # py-spy has no waits
     assert lines[0] == f"Process {pid}: {python} {PARKED} threads"
     assert re.fullmatch(rf"Python v3\.13\.\d+ \({python.resolve()}\)", lines[1])
     assert lines[2:4] == ["", f'Thread {pid} (idle): "MainThread"']

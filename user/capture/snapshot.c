@@ -58,9 +58,13 @@ static struct error *add_process(struct snapshot *snapshot, struct process *proc
 
     AUTO(heap) char *command = process_command(process);
     struct packages packages = {0};
-    struct thread_reader reader = {process, &python.runtime, snapshot->tables,
+    AUTO(call_reader) struct call_reader *calls = call_reader_new(process);
+    struct thread_reader reader = {process,
+                                   &python.runtime,
+                                   snapshot->tables,
                                    options.full_filenames ? NULL : &packages,
-                                   options.repr_limit_bytes};
+                                   options.repr_limit_bytes,
+                                   calls};
     struct snapshot_thread *threads = read_threads(&reader);
     packages_clear(&packages);
     if (!threads)

@@ -170,23 +170,51 @@ static enum activity activity_of(const struct thread_status *status)
     return activities[status->state];
 }
 
-static enum thread_state state_of(const struct thread_reader *reader, int tid,
-                                  const struct thread_status *status, remote_addr interp)
+/* Sets the state and any holder of the GIL. `call` is left alone unless the thread is in one. */
+static void find_cause(const struct thread_reader *reader, const struct thread_status *status,
+                       remote_addr interp, struct system_call *call, struct snapshot_thread *out)
 {
-    struct system_call call;
-    if (status->state == RUN_WANTS_CPU)
-        return STATE_RUNNING;
-    if (status->state == RUN_STOPPED || !thread_system_call(reader->process, tid, &call))
-        return STATE_WAITING;
+    out->state = status->state == RUN_WANTS_CPU ? STATE_RUNNING : STATE_WAITING;
+    if (status->state != RUN_BLOCKED || !thread_system_call(reader->process, out->tid, call))
+        return;
 
     struct memory *memory = process_memory(reader->process);
-    struct gil_buffer buffer;
-    enum wait_kind kind = system_call_wait(&call);
+    const struct layout *layout = &reader->runtime->layout;
+    enum wait_kind kind = system_call_wait(call);
     remote_addr gil = gil_address(memory, reader->runtime, interp);
-    bool awaits_gil =
-        kind == WAIT_ADDRESS && gil_is_waited_on(memory, reader->runtime, gil, call.arguments[0],
-                                                 call.stack_pointer, &buffer);
-    return awaits_gil ? STATE_GIL_WAIT : state_of_wait(kind);
+    out->state = state_of_wait(kind);
+    if (kind != WAIT_ADDRESS ||
+        !gil_has_waiter(memory, reader->runtime, gil, call->arguments[0], call->stack_pointer))
+        return;
+    out->state = STATE_GIL_WAIT;
+    struct py_gil lock = gil_read(memory, layout, gil);
+    if (lock.locked)
+        out->wait.gil_holder = memory_pointer(memory, lock.last_holder + layout->thread_id);
+}
+
+static bool has_stood_still(const struct thread_reader *reader, const struct located_thread *thread,
+                            const struct thread_status *before)
+{
+    struct thread_status now;
+    return read_status(reader, thread, &now) && thread_stood_still(before, &now);
+}
+
+/* Naming a socket can take milliseconds, so it has a check of its own: a thread that wakes
+ * meanwhile keeps its exact stack and the call's name, and loses only the rest. */
+static void describe_wait(const struct thread_reader *reader, const struct located_thread *thread,
+                          const struct thread_status *before, const struct system_call *call,
+                          struct snapshot_wait *out)
+{
+    struct call_description found = call_describe(reader->calls, call);
+    for (ptrdiff_t i = 0; i < arrlen(found.objects); i++)
+        arrput(out->objects,
+               ((struct snapshot_object){found.objects[i].fd, found.objects[i].description}));
+    out->objects_left_out = found.object_count - arrlenu(found.objects);
+    out->remaining_ns = found.remaining_ns;
+    arrfree(found.objects);
+    if ((out->objects || out->remaining_ns) && !has_stood_still(reader, thread, before))
+        snapshot_wait_clear(out);
+    out->call = found.name;
 }
 
 bool thread_read_still(const struct thread_reader *reader, const struct located_thread *thread,
@@ -194,17 +222,19 @@ bool thread_read_still(const struct thread_reader *reader, const struct located_
 {
     AUTO(py_stack) struct py_stack stack = {0};
     struct thread_status before;
-    struct thread_status after;
+    struct system_call call = {.number = -1};
     if (!read_status(reader, thread, &before) || !before.off_cpu ||
         !read_stack(reader, thread, &stack) || stack.broken)
         return false;
     describe(reader, thread, &stack, out);
-    out->state = state_of(reader, thread->tid, &before, stack.thread.interp);
+    find_cause(reader, &before, stack.thread.interp, &call, out);
     out->still_ns = clock_monotonic_ns();
-    if (!read_status(reader, thread, &after) || !thread_stood_still(&before, &after)) {
+    if (!has_stood_still(reader, thread, &before)) {
         snapshot_thread_clear(out);
         return false;
     }
+    if (reader->calls)
+        describe_wait(reader, thread, &before, &call, &out->wait);
     out->activity = activity_of(&before);
     out->evidence = EVIDENCE_EXACT;
     return true;

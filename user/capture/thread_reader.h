@@ -2,6 +2,7 @@
 #pragma once
 
 #include "capture/frames.h"
+#include "os/calls.h"
 #include "profile/snapshot.h"
 
 /* A thread that has a state in at least one interpreter. */
@@ -22,6 +23,7 @@ struct thread_reader {
     struct tables *tables;
     struct packages *packages; /* NULL for whole paths */
     size_t repr_limit_bytes;   /* 0 for no variables */
+    struct call_reader *calls; /* NULL to leave system calls undescribed */
 };
 
 /* Each of these takes a zeroed `out`, fills in all but its name, and leaves it zeroed if it fails.

@@ -8,6 +8,8 @@ enum {
     /* Covers struct _gil_runtime_state with any libc's mutexes. No other futex follows it. */
     GIL_BYTES = 256,
     WAITER_BYTES = 32,
+    WAITER_FUTEX_AT = 20,
+    MAX_WAITERS = 4096,
     NEAR_STACK_BYTES = 4096,
 };
 
@@ -63,4 +65,24 @@ static inline bool gil_is_waited_on(struct memory *memory, const struct runtime 
         if (futex - buffer->words[i] < WAITER_BYTES)
             return true;
     return false;
+}
+
+/* The same for a thread that may have waited for a while, and so be anywhere in musl's list. A node
+ * starts with its links to the newer and the older one, and the newest is the list's head. */
+static inline bool gil_has_waiter(struct memory *memory, const struct runtime *runtime,
+                                  remote_addr gil, remote_addr futex, remote_addr stack_pointer)
+{
+    struct gil_buffer buffer;
+    if (gil_is_waited_on(memory, runtime, gil, futex, stack_pointer, &buffer))
+        return true;
+    if (futex - stack_pointer >= NEAR_STACK_BYTES)
+        return false;
+    remote_addr node = futex - WAITER_FUTEX_AT;
+    for (int i = 0; i < MAX_WAITERS; i++) {
+        remote_addr newer = memory_pointer(memory, node);
+        if (!newer || memory_pointer(memory, newer + sizeof(remote_addr)) != node)
+            break;
+        node = newer;
+    }
+    return gil_is_waited_on(memory, runtime, gil, node + WAITER_FUTEX_AT, node, &buffer);
 }

@@ -36,20 +36,53 @@ static void write_frame(struct json *json, const struct snapshot *snapshot,
     json_end_object(json);
 }
 
-static void write_thread(struct json *json, const struct snapshot *snapshot, int pid,
+static void write_known_int(struct json *json, const char *key, bool known, int64_t value)
+{
+    if (known)
+        json_int(json, key, value);
+    else
+        json_null(json, key);
+}
+
+static void write_wait(struct json *json, const struct snapshot_process *process,
+                       const struct snapshot_thread *thread)
+{
+    const struct snapshot_wait *wait = &thread->wait;
+    const struct snapshot_thread *holder = snapshot_gil_holder(process, thread);
+    int holder_tid = holder ? holder->tid : 0;
+    if (!wait->call) {
+        json_null(json, "wait");
+        return;
+    }
+    json_begin_object(json, "wait");
+    json_string(json, "state", state_names[thread->state]);
+    json_string(json, "call", wait->call);
+    json_begin_array(json, "objects");
+    for (ptrdiff_t i = 0; i < arrlen(wait->objects); i++) {
+        json_begin_object(json, NULL);
+        write_known_int(json, "fd", wait->objects[i].fd >= 0, wait->objects[i].fd);
+        json_string(json, "description", wait->objects[i].description);
+        json_end_object(json);
+    }
+    json_end_array(json);
+    json_uint(json, "objects_left_out", wait->objects_left_out);
+    write_known_int(json, "remaining_ns", wait->remaining_ns, (int64_t)wait->remaining_ns);
+    write_known_int(json, "gil_holder", holder_tid, holder_tid);
+    json_end_object(json);
+}
+
+static void write_thread(struct json *json, const struct snapshot *snapshot,
+                         const struct snapshot_process *process,
                          const struct snapshot_thread *thread)
 {
     json_begin_object(json, NULL);
-    json_int(json, "pid", pid);
+    json_int(json, "pid", process->pid);
     json_uint(json, "thread_id", thread->ident);
     if (thread->name)
         json_string(json, "thread_name", thread->name);
     else
         json_null(json, "thread_name");
-    if (thread->tid)
-        json_int(json, "os_thread_id", thread->tid);
-    else
-        json_null(json, "os_thread_id");
+    write_known_int(json, "os_thread_id", thread->tid, thread->tid);
     json_bool(json, "active", thread->activity == ACTIVITY_ACTIVE);
     json_bool(json, "owns_gil", thread->gil);
     json_begin_array(json, "frames");
@@ -59,6 +92,7 @@ static void write_thread(struct json *json, const struct snapshot *snapshot, int
     json_null(json, "process_info");
     json_string(json, "activity", activity_names[thread->activity]);
     json_string(json, "evidence", evidence_names[thread->evidence]);
+    write_wait(json, process, thread);
     json_end_object(json);
 }
 
@@ -70,7 +104,7 @@ void snapshot_write_json(FILE *file, const struct snapshot *snapshot)
         const struct snapshot_process *process = &snapshot->processes[i];
         /* py-spy has the newest thread first here, and last in its text. */
         for (ptrdiff_t j = arrlen(process->threads) - 1; j >= 0; j--)
-            write_thread(&json, snapshot, process->pid, &process->threads[j]);
+            write_thread(&json, snapshot, process, &process->threads[j]);
     }
     json_end_array(&json);
 }

@@ -2,6 +2,7 @@
 
 #include "base/containers.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "output/label.h"
 #include "output/snapshot.h"
 
@@ -29,14 +30,69 @@ static void write_frame(FILE *file, const struct tables *tables, const struct sn
     }
 }
 
+static char *id_text(const struct snapshot_thread *thread)
+{
+    return thread->tid ? xformat("%d", thread->tid) : xformat("0x%" PRIX64, thread->ident);
+}
+
+static char *name_suffix(const struct snapshot_thread *thread)
+{
+    return thread->name ? xformat(": \"%s\"", thread->name) : xstrdup("");
+}
+
+static void write_gil_wait(FILE *file, const struct snapshot_thread *holder)
+{
+    if (!holder) {
+        fputs("  waits for the GIL\n", file);
+        return;
+    }
+    AUTO(heap) char *id = id_text(holder);
+    AUTO(heap) char *name = name_suffix(holder);
+    write_line(file, "  waits for the GIL, held by thread %s%s", id, name);
+}
+
+static void write_call(FILE *file, const struct snapshot_wait *wait)
+{
+    if (!wait->objects)
+        write_line(file, "  waits in %s", wait->call);
+    for (ptrdiff_t i = 0; i < arrlen(wait->objects); i++) {
+        const struct snapshot_object *object = &wait->objects[i];
+        AUTO(heap) char *lead = i ? xstrdup("and") : xformat("waits in %s", wait->call);
+        if (object->fd < 0)
+            write_line(file, "  %s for %s", lead, object->description);
+        else
+            write_line(file, "  %s on fd %d: %s", lead, object->fd, object->description);
+    }
+    if (wait->objects_left_out)
+        fprintf(file, "  and on %zu more\n", wait->objects_left_out);
+}
+
+/* Indented by two, so that a script takes it for neither a thread nor a frame. */
+static void write_wait(FILE *file, const struct snapshot_process *process,
+                       const struct snapshot_thread *thread)
+{
+    const struct snapshot_wait *wait = &thread->wait;
+    if (thread->state == STATE_GIL_WAIT)
+        write_gil_wait(file, snapshot_gil_holder(process, thread));
+    else if (wait->remaining_ns)
+        fprintf(file, "  sleeps for %.3f s more\n", (double)wait->remaining_ns / NS_PER_S);
+    else if (thread->state == STATE_SLEEP)
+        fputs("  sleeps\n", file);
+    else if (thread->state == STATE_LOCK_WAIT && !wait->objects)
+        fputs("  waits for a lock\n", file);
+    else if (wait->call)
+        write_call(file, wait);
+}
+
 static void write_thread(FILE *file, const struct tables *tables,
+                         const struct snapshot_process *process,
                          const struct snapshot_thread *thread)
 {
-    AUTO(heap) char *id = NULL;
-    id = thread->tid ? xformat("%d", thread->tid) : xformat("0x%" PRIX64, thread->ident);
-    AUTO(heap) char *name = thread->name ? xformat(": \"%s\"", thread->name) : xstrdup("");
+    AUTO(heap) char *id = id_text(thread);
+    AUTO(heap) char *name = name_suffix(thread);
     write_line(file, "Thread %s (%s%s)%s", id, activity_names[thread->activity],
                thread->gil ? "+gil" : "", name);
+    write_wait(file, process, thread);
     if (thread->evidence == EVIDENCE_NONE)
         fputs("    <unsteady: these frames may not all be from one moment>\n", file);
     for (ptrdiff_t i = 0; i < arrlen(thread->frames); i++)
@@ -55,6 +111,6 @@ void snapshot_write_text(FILE *file, const struct snapshot *snapshot)
             write_line(file, "Parent Process %d: %s", process->parent_pid, process->parent_command);
         fputc('\n', file);
         for (ptrdiff_t j = 0; j < arrlen(process->threads); j++)
-            write_thread(file, snapshot->tables, &process->threads[j]);
+            write_thread(file, snapshot->tables, process, &process->threads[j]);
     }
 }

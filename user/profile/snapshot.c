@@ -24,8 +24,27 @@ static void release_frame(struct snapshot_frame *frame)
     arrfree(frame->variables);
 }
 
+const struct snapshot_thread *snapshot_gil_holder(const struct snapshot_process *process,
+                                                  const struct snapshot_thread *thread)
+{
+    for (ptrdiff_t i = 0; thread->wait.gil_holder && i < arrlen(process->threads); i++)
+        if (process->threads[i].ident == thread->wait.gil_holder)
+            return &process->threads[i];
+    return NULL;
+}
+
+void snapshot_wait_clear(struct snapshot_wait *wait)
+{
+    for (ptrdiff_t i = 0; i < arrlen(wait->objects); i++)
+        free(wait->objects[i].description);
+    arrfree(wait->objects);
+    free(wait->call);
+    *wait = (struct snapshot_wait){0};
+}
+
 void snapshot_thread_clear(struct snapshot_thread *thread)
 {
+    snapshot_wait_clear(&thread->wait);
     for (ptrdiff_t i = 0; i < arrlen(thread->frames); i++)
         release_frame(&thread->frames[i]);
     arrfree(thread->frames);

@@ -36,12 +36,28 @@ enum evidence {
 extern const char *const activity_names[ACTIVITY_COUNT];
 extern const char *const evidence_names[EVIDENCE_COUNT];
 
+/* A file, a socket or a child that a system call waits on. */
+struct snapshot_object {
+    int fd; /* -1 if it is not an open file */
+    char *description;
+};
+
+/* What is known of a wait beyond the thread's state. Each member is zero where nothing is. */
+struct snapshot_wait {
+    char *call;
+    struct snapshot_object *objects;
+    size_t objects_left_out;
+    uint64_t remaining_ns; /* of a sleep */
+    uint64_t gil_holder;   /* an ident */
+};
+
 struct snapshot_thread {
     int tid; /* 0 if it is not known */
     uint64_t ident;
     char *name; /* NULL if it has none */
     enum activity activity;
     enum thread_state state;
+    struct snapshot_wait wait;
     uint64_t still_ns; /* with EVIDENCE_EXACT: a moment at which all this held */
     uint64_t gil;      /* the address of the GIL that it holds, or 0 */
     enum evidence evidence;
@@ -64,7 +80,12 @@ struct snapshot {
     struct snapshot_process *processes; /* parents before their children */
 };
 
-/* Releases what it owns, and zeroes it. */
+/* Returns NULL unless `thread` waits for a GIL that another thread of `process` holds. */
+const struct snapshot_thread *snapshot_gil_holder(const struct snapshot_process *process,
+                                                  const struct snapshot_thread *thread);
+
+/* These release what it owns, and zero it. */
+void snapshot_wait_clear(struct snapshot_wait *wait);
 void snapshot_thread_clear(struct snapshot_thread *thread);
 
 void snapshot_free(struct snapshot *snapshot);

@@ -1,0 +1,105 @@
+import json
+import re
+import time
+
+import pytest
+
+from harness import WORKLOADS, run, wait_until
+
+BLOCKED = WORKLOADS / "blocked.py"
+
+
+def waits(pid):
+    threads = json.loads(run("dump", "--json", "-p", pid).stdout)
+    return {thread["thread_name"]: thread["wait"] for thread in threads}
+
+
+def settled_waits(pid, is_settled):
+    found = {}
+
+    def look():
+        found.update(waits(pid))
+        return all(wait and is_settled(name, wait) for name, wait in found.items())
+
+    wait_until(look)
+    return found
+
+
+def text_under(pid, name):
+    """The lines between a thread's header and its first frame."""
+    text = run("dump", "-p", pid).stdout
+    header = rf'^Thread \d+ \(idle\): "{name}"\n'
+    return re.search(header + r"((?:  \S.*\n)*)    \S", text, re.M)[1].splitlines()
+
+
+@pytest.fixture
+def block(spawn, tmp_path_factory):
+    """block(python) returns the pid, what the target says that it waits on, and what dump says."""
+
+    def start(python):
+        process = spawn("unshare", "--net", python, BLOCKED, "calls", tmp_path_factory.mktemp("w"))
+        line = process.stdout.readline()
+        assert line, process.stderr.read()
+        found = settled_waits(
+            process.pid, lambda name, wait: (wait["call"] == "futex") == (name == "lock")
+        )
+        return process.pid, json.loads(line), found
+
+    return start
+
+
+def test_files_sockets_and_children_are_as_the_target_sees_them(block, each_python):
+    _, truth, found = block(each_python)
+    assert {name: found[name]["objects"] for name in truth} == truth
+
+
+def test_locks_and_sleeps_are_told_from_io(block, each_python):
+    _, truth, found = block(each_python)
+    states = {name: found[name]["state"] for name in truth}
+    others = {"lock": "lock_wait", "flock": "lock_wait", "sleep": "sleep"}
+    assert states == dict.fromkeys(truth, "io_wait") | others
+
+
+def test_a_sleep_until_a_deadline_says_how_long_is_left(block, python):
+    start = time.monotonic()
+    pid, _, found = block(python)
+    assert 0 < 1000 - found["sleep"]["remaining_ns"] / 1e9 < time.monotonic() - start
+    assert re.fullmatch(r"  sleeps for 99\d\.\d{3} s more", text_under(pid, "sleep")[0])
+
+
+def test_a_sleep_by_another_clock_does_not_say_how_long_is_left(spawn, python):
+    script = "import time; print(flush=True); time.sleep(1000)"
+    process = spawn("unshare", "--time", "--monotonic", 5000, "--fork", python, "-c", script)
+    process.stdout.readline()
+    wait_until(lambda: "\n  sleeps\n" in run("dump", "-s", "-p", process.pid).stdout, seconds=5)
+
+
+def test_text_names_the_call_and_escapes_the_path(block, python):
+    pid, truth, _ = block(python)
+    (tcp,) = truth["tcp"]
+    assert text_under(pid, "tcp") == [
+        f"  waits in recvfrom on fd {tcp['fd']}: {tcp['description']}"
+    ]
+    assert text_under(pid, "lock") == ["  waits for a lock"]
+    (line,) = text_under(pid, "flock")
+    assert line.isprintable()
+    assert line.endswith(r"\x1b[2J\xff")
+
+
+def test_a_long_list_of_files_is_cut_and_the_rest_counted(block, python):
+    pid, _, found = block(python)
+    assert found["epoll"]["objects_left_out"] == 2
+    assert text_under(pid, "epoll")[8:] == ["  and on 2 more"]
+
+
+def test_a_wait_for_the_gil_names_its_holder(spawn, each_python_with_gil):
+    process = spawn(each_python_with_gil, BLOCKED, "gil")
+    nappers = json.loads(process.stdout.readline())
+    found = settled_waits(
+        process.pid,
+        lambda name, wait: wait["state"] == ("gil_wait" if name in nappers else "sleep"),
+    )
+    assert [found[name]["gil_holder"] for name in nappers] == [process.pid] * 4
+    assert text_under(process.pid, "napper 0") == [
+        f'  waits for the GIL, held by thread {process.pid}: "MainThread"'
+    ]

@@ -1,0 +1,314 @@
+#include "os/calls.h"
+
+#include <inttypes.h>
+#include <limits.h>
+#include <poll.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <time.h>
+
+#include "base/containers.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "os/clock.h"
+#include "os/linux/descriptors.h"
+#include "os/linux/proc.h"
+
+enum {
+    MAX_DESCRIPTORS = 1 << 20
+};
+
+struct call_reader {
+    struct descriptors descriptors;
+};
+
+/* One call, while it is being described. */
+struct inquiry {
+    struct descriptors *descriptors;
+    struct memory *memory;
+    int tid; /* of any live thread */
+    const uint64_t *arguments;
+    struct call_description out;
+};
+
+/* Takes over `description`, which may be NULL. */
+static void add_object(struct inquiry *inquiry, int fd, char *description)
+{
+    if (!description)
+        return;
+    arrput(inquiry->out.objects, ((struct wait_object){fd, description}));
+    inquiry->out.object_count++;
+}
+
+static void add_file(struct inquiry *inquiry, int fd)
+{
+    if (fd < 0)
+        return;
+    if (arrlen(inquiry->out.objects) == MAX_WAIT_OBJECTS) {
+        inquiry->out.object_count++;
+        return;
+    }
+    char *description = descriptor_describe(inquiry->descriptors, fd);
+    add_object(inquiry, fd, description ? description : xstrdup("(closed)"));
+}
+
+static void on_file(struct inquiry *inquiry)
+{
+    add_file(inquiry, (int)inquiry->arguments[0]);
+}
+
+static void on_two_files(struct inquiry *inquiry)
+{
+    on_file(inquiry);
+    add_file(inquiry, (int)inquiry->arguments[1]);
+}
+
+static void on_address(struct inquiry *inquiry)
+{
+    struct sockaddr_storage address = {0};
+    size_t size_bytes = MIN((uint32_t)inquiry->arguments[2], sizeof(address));
+    if (memory_read(inquiry->memory, inquiry->arguments[1], &address, size_bytes))
+        add_object(inquiry, -1, socket_address_text(&address, size_bytes));
+}
+
+static void add_path(struct inquiry *inquiry, remote_addr at)
+{
+    /* In aligned pieces, since the page after its end may not be mapped. */
+    enum {
+        PIECE_BYTES = 256
+    };
+    char path[PATH_MAX + PIECE_BYTES] = "";
+    for (size_t length = 0; length < PATH_MAX && strlen(path) == length;) {
+        size_t size_bytes = PIECE_BYTES - (at + length) % PIECE_BYTES;
+        if (!memory_read(inquiry->memory, at + length, path + length, size_bytes))
+            return;
+        length += size_bytes;
+    }
+    add_object(inquiry, -1, text_from_bytes(path, strnlen(path, PATH_MAX)));
+}
+
+static void on_path_at(struct inquiry *inquiry)
+{
+    add_path(inquiry, inquiry->arguments[1]);
+}
+
+static void on_poll_list(struct inquiry *inquiry)
+{
+    size_t count = MIN((uint32_t)inquiry->arguments[1], MAX_DESCRIPTORS);
+    AUTO(heap) struct pollfd *list = xalloc((count + 1) * sizeof(*list));
+    if (memory_read(inquiry->memory, inquiry->arguments[0], list, count * sizeof(*list)))
+        for (size_t i = 0; i < count; i++)
+            add_file(inquiry, list[i].fd);
+}
+
+/* The kernel leaves the three sets as they were given until the call returns. */
+static void on_select_sets(struct inquiry *inquiry)
+{
+    size_t count = MIN((uint32_t)inquiry->arguments[0], MAX_DESCRIPTORS);
+    size_t set_bytes = (count + CHAR_BIT - 1) / CHAR_BIT;
+    AUTO(heap) uint8_t *sets = xalloc(3 * set_bytes + 1);
+    for (size_t i = 0; i < 3; i++)
+        if (inquiry->arguments[1 + i] && !memory_read(inquiry->memory, inquiry->arguments[1 + i],
+                                                      sets + i * set_bytes, set_bytes))
+            return;
+    for (size_t fd = 0; fd < count; fd++) {
+        const uint8_t *at = sets + fd / CHAR_BIT;
+        if ((at[0] | at[set_bytes] | at[2 * set_bytes]) >> fd % CHAR_BIT & 1)
+            add_file(inquiry, (int)fd);
+    }
+}
+
+static int compare_fds(const void *a, const void *b)
+{
+    return *(const int *)a - *(const int *)b;
+}
+
+static void on_epoll_set(struct inquiry *inquiry)
+{
+    static const char key[] = "\ntfd:";
+    int epoll_fd = (int)inquiry->arguments[0];
+    AUTO(heap) char *path = xformat("/proc/%d/fdinfo/%d", inquiry->tid, epoll_fd);
+    AUTO(heap) char *info = read_small_file(path);
+    AUTO(array) int *fds = NULL;
+    for (char *at = info; at && (at = strstr(at, key));) {
+        int fd = (int)strtol(at + strlen(key), &at, 10);
+        arrput(fds, fd);
+    }
+    if (fds)
+        qsort(fds, arrlenu(fds), sizeof(*fds), compare_fds);
+    for (ptrdiff_t i = 0; i < arrlen(fds); i++)
+        add_file(inquiry, fds[i]);
+}
+
+static void add_child(struct inquiry *inquiry, int pid)
+{
+    add_object(inquiry, -1, pid > 0 ? xformat("child %d", pid) : xstrdup("any child"));
+}
+
+static void on_child(struct inquiry *inquiry)
+{
+    add_child(inquiry, (int)inquiry->arguments[0]);
+}
+
+static void on_child_by_id(struct inquiry *inquiry)
+{
+    enum {
+        BY_PIDFD = 3
+    };
+    int type = (int)inquiry->arguments[0];
+    int id = (int)inquiry->arguments[1];
+    if (type == BY_PIDFD)
+        add_file(inquiry, id);
+    else
+        add_child(inquiry, type == P_PID ? id : 0);
+}
+
+static bool shares_our_clock(int tid)
+{
+    AUTO(heap) char *path = xformat("/proc/%d/ns/time", tid);
+    struct stat ours;
+    struct stat theirs;
+    return stat("/proc/self/ns/time", &ours) != 0 ||
+           (stat(path, &theirs) == 0 && ours.st_ino == theirs.st_ino);
+}
+
+/* A sleep for a length of time does not say when it began; one until a deadline needs no more. */
+static void on_deadline(struct inquiry *inquiry)
+{
+    struct timespec deadline;
+    if ((int)inquiry->arguments[0] != CLOCK_MONOTONIC || !(inquiry->arguments[1] & TIMER_ABSTIME) ||
+        !shares_our_clock(inquiry->tid) ||
+        !memory_read(inquiry->memory, inquiry->arguments[2], &deadline, sizeof(deadline)))
+        return;
+    uint64_t deadline_ns = (uint64_t)deadline.tv_sec * NS_PER_S + (uint64_t)deadline.tv_nsec;
+    inquiry->out.remaining_ns = deadline_ns - MIN(deadline_ns, clock_monotonic_ns());
+}
+
+#ifdef SYS_open
+static void on_path(struct inquiry *inquiry)
+{
+    add_path(inquiry, inquiry->arguments[0]);
+}
+#endif
+
+#define CALL(name, inquire)                                                                        \
+    {                                                                                              \
+        SYS_##name, #name, inquire                                                                 \
+    }
+
+/* The calls that a thread is likely to be found blocked in. */
+static const struct known_call {
+    int64_t number;
+    const char *name;
+    void (*inquire)(struct inquiry *inquiry);
+} known_calls[] = {
+    CALL(accept, on_file),
+    CALL(accept4, on_file),
+    CALL(clock_nanosleep, on_deadline),
+    CALL(close, NULL),
+    CALL(connect, on_address),
+    CALL(copy_file_range, on_file),
+    CALL(epoll_pwait, on_epoll_set),
+    CALL(epoll_pwait2, on_epoll_set),
+    CALL(fallocate, on_file),
+    CALL(fcntl, on_file),
+    CALL(fdatasync, on_file),
+    CALL(flock, on_file),
+    CALL(fstat, on_file),
+    CALL(fsync, on_file),
+    CALL(ftruncate, on_file),
+    CALL(futex, NULL),
+    CALL(getdents64, on_file),
+    CALL(getrandom, NULL),
+    CALL(io_getevents, NULL),
+    CALL(io_uring_enter, on_file),
+    CALL(ioctl, on_file),
+    CALL(madvise, NULL),
+    CALL(mmap, NULL),
+    CALL(mq_timedreceive, on_file),
+    CALL(mq_timedsend, on_file),
+    CALL(msgrcv, NULL),
+    CALL(msgsnd, NULL),
+    CALL(msync, NULL),
+    CALL(munmap, NULL),
+    CALL(nanosleep, NULL),
+    CALL(newfstatat, on_path_at),
+    CALL(openat, on_path_at),
+    CALL(ppoll, on_poll_list),
+    CALL(pread64, on_file),
+    CALL(preadv, on_file),
+    CALL(preadv2, on_file),
+    CALL(pselect6, on_select_sets),
+    CALL(pwrite64, on_file),
+    CALL(pwritev, on_file),
+    CALL(pwritev2, on_file),
+    CALL(read, on_file),
+    CALL(readv, on_file),
+    CALL(recvfrom, on_file),
+    CALL(recvmmsg, on_file),
+    CALL(recvmsg, on_file),
+    CALL(restart_syscall, NULL),
+    CALL(rt_sigsuspend, NULL),
+    CALL(rt_sigtimedwait, NULL),
+    CALL(semop, NULL),
+    CALL(semtimedop, NULL),
+    CALL(sendfile, on_two_files),
+    CALL(sendmmsg, on_file),
+    CALL(sendmsg, on_file),
+    CALL(sendto, on_file),
+    CALL(splice, on_file),
+    CALL(statx, on_path_at),
+    CALL(sync, NULL),
+    CALL(unlinkat, on_path_at),
+    CALL(wait4, on_child),
+    CALL(waitid, on_child_by_id),
+    CALL(write, on_file),
+    CALL(writev, on_file),
+#ifdef SYS_open /* newer architectures have none of these */
+    CALL(epoll_wait, on_epoll_set),
+    CALL(lstat, on_path),
+    CALL(open, on_path),
+    CALL(pause, NULL),
+    CALL(poll, on_poll_list),
+    CALL(select, on_select_sets),
+    CALL(stat, on_path),
+    CALL(unlink, on_path),
+    CALL(vfork, NULL),
+#endif
+};
+
+struct call_description call_describe(struct call_reader *reader, const struct system_call *call)
+{
+    struct process *process = reader->descriptors.process;
+    struct inquiry inquiry = {.descriptors = &reader->descriptors,
+                              .memory = process_memory(process),
+                              .tid = process_live_thread(process),
+                              .arguments = call->arguments};
+    for (size_t i = 0; i < COUNT_OF(known_calls); i++) {
+        if (known_calls[i].number != call->number)
+            continue;
+        inquiry.out.name = xstrdup(known_calls[i].name);
+        if (known_calls[i].inquire)
+            known_calls[i].inquire(&inquiry);
+        return inquiry.out;
+    }
+    if (call->number >= 0)
+        inquiry.out.name = xformat("system call %" PRId64, call->number);
+    return inquiry.out;
+}
+
+struct call_reader *call_reader_new(struct process *process)
+{
+    struct call_reader *reader = xalloc(sizeof(*reader));
+    reader->descriptors.process = process;
+    return reader;
+}
+
+void call_reader_free(struct call_reader *reader)
+{
+    if (reader)
+        descriptors_clear(&reader->descriptors);
+    free(reader);
+}

@@ -1,0 +1,23 @@
+/* Names a process's open files and sockets. It never opens or duplicates one: the kernel would move
+ * a socket into our traffic class, and a pipe would gain a reader. */
+#pragma once
+
+#include <sys/socket.h>
+
+#include "os/process.h"
+
+/* Zero all but `process`, and release it with descriptors_clear(). */
+struct descriptors {
+    struct process *process;
+    unsigned tables_read; /* private, as is the rest */
+    struct {
+        uint64_t key; /* inode */
+        char *value;
+    } * sockets;
+};
+
+void descriptors_clear(struct descriptors *descriptors);
+
+/* The caller frees these, which are text (base/text.h), or NULL if there is nothing to tell. */
+char *descriptor_describe(struct descriptors *descriptors, int fd);
+char *socket_address_text(const struct sockaddr_storage *address, size_t size_bytes);
