@@ -83,6 +83,13 @@ def test_in_cpu_mode_slices_add_up_to_cpu_time(tmp_path, python):
     assert share_within(run.slices["hot"], run.spans["hot"]) > 0.85
 
 
+def test_a_run_without_samples_still_loads(tmp_path, spawn, python):
+    target = spawn(python, "-c", "print(flush=True); input()")
+    target.stdout.readline()
+    harness.run("record", "-d", 0.1, "-r", 1, "-p", target.pid, "-o", tmp_path / "a.trace.json")
+    assert ask(tmp_path / "a.trace.json", "select json_array(name) from slice") == [[]]
+
+
 def test_hostile_names_stay_text(tmp_path, python):
     run = load(timelines.record_hostile(tmp_path / "a.trace.json", python))
     assert set(run.slices) >= timelines.HOSTILE_NAMES

@@ -167,4 +167,9 @@ def test_hostile_names_stay_text(tmp_path, python):
         handles = ",".join(thread["threadHandle"] for thread in viewer.threads.values())
         rows = viewer.ask("thread", "functions", "--thread", handles, "--limit", "999")["functions"]
         assert {row["name"] for row in rows} >= timelines.HOSTILE_NAMES
-        assert {thread["name"] for thread in viewer.threads.values()} >= timelines.HOSTILE_NAMES
+        # A thread can end before its name is read.
+        named = {
+            t["tid"] for t in run.profile.events["thread"] if t["name"] and t["tid"] != t["pid"]
+        }
+        shown = {viewer.threads[tid]["name"] for tid in named}
+        assert len(shown & timelines.HOSTILE_NAMES) == len(named) > 0

@@ -4,6 +4,7 @@ import json
 from types import SimpleNamespace
 
 import harness
+from profiles import Profile
 
 NODE = harness.CACHE / "envs/tools/bin/node"
 MODULES = harness.CACHE / "viewers/node_modules"
@@ -30,14 +31,16 @@ def record(path, python, *options, workload=("two_tracks.py", 8)):
     command = (python, harness.WORKLOADS / script, *arguments)
     result = harness.run("record", "-r", 1000, "-o", path, "-o", events, *options, "--", *command)
     truth = json.loads(result.stdout.splitlines()[-1])
-    with events.open() as lines:
-        start = json.loads(next(lines))
+    profile = Profile(events.read_text())
+    start = profile.start
     spans = {
         name: [tuple((edge - start["time_ns"]) / 1e6 for edge in span) for span in spans]
         for name, spans in truth.pop("spans", {}).items()
     }
     ms = {name: sum(end - begin for begin, end in spans[name]) for name in spans}
-    return SimpleNamespace(path=path, mode=start["mode"], spans=spans, ms=ms, **truth)
+    return SimpleNamespace(
+        path=path, profile=profile, mode=start["mode"], spans=spans, ms=ms, **truth
+    )
 
 
 def record_hostile(path, python, *options):

@@ -48,10 +48,11 @@ def main(rounds):
     spans, cpu_ns, tids = {}, {}, {"main": thread_id()}
 
     def step(function):
-        name, start, cpu_start = function.__name__, now_ns(), thread_cpu_ns()
+        # Reading the CPU clock invites preemption, so it stays outside the span.
+        name, cpu_start, start = function.__name__, thread_cpu_ns(), now_ns()
         function()
-        cpu_ns[name] = cpu_ns.get(name, 0) + thread_cpu_ns() - cpu_start
         spans.setdefault(name, []).append((start, now_ns()))
+        cpu_ns[name] = cpu_ns.get(name, 0) + thread_cpu_ns() - cpu_start
 
     def rival():
         tids["rival"] = thread_id()

@@ -30,8 +30,6 @@ static void begin_event(struct trace *trace, const char *phase, const char *name
 
 static void put_name(struct trace *trace, const char *kind, const char *name)
 {
-    if (!name[0])
-        return;
     begin_event(trace, "M", kind, 0);
     json_begin_object(&trace->json, "args");
     json_owned_string(&trace->json, "name", text_printable(name));
@@ -107,8 +105,10 @@ static void put_track(struct trace *trace, const struct track *track)
     struct shelf_reader reader = {.list = &track->episodes};
     for (struct episode episode; shelf_read(&reader, &episode);)
         put_episode(trace, &episode);
+    /* Even a blank one, since Perfetto refuses an array without events. */
     put_name(trace, "process_name", profile->processes[trace->thread->process].command);
-    put_name(trace, "thread_name", trace->thread->name);
+    if (trace->thread->name[0])
+        put_name(trace, "thread_name", trace->thread->name);
 }
 
 static void write_tracks(FILE *file, const struct tracks *tracks)
