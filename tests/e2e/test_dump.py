@@ -153,8 +153,9 @@ def test_a_deep_stack_keeps_its_root_and_a_deeper_one_is_marked(park, python):
 def test_a_deadlock_shows_who_holds_the_gil(park, each_python):
     pid, _ = park(each_python, "deadlock")
     has_gil = not each_python.parents[1].name.endswith("t")
-    header = f'Thread {pid} (idle{"+gil" * has_gil}): "MainThread"\n    deadlock ('
-    wait_until(lambda: header in run("dump", "-p", pid).stdout)
+    header = f'Thread {pid} (idle{"+gil" * has_gil}): "MainThread"\n'
+    start = header + "  waits for a lock\n    deadlock ("
+    wait_until(lambda: start in run("dump", "-p", pid).stdout)
     starved = named(dump(pid), "starved")
     assert names(starved)[0].endswith("starve")
     assert not starved["owns_gil"]
