@@ -154,7 +154,7 @@ def test_a_deadlock_shows_who_holds_the_gil(park, each_python):
     pid, _ = park(each_python, "deadlock")
     has_gil = not each_python.parents[1].name.endswith("t")
     header = f'Thread {pid} (idle{"+gil" * has_gil}): "MainThread"\n'
-    start = header + "  waits for a lock\n    deadlock ("
+    start = header + "  sleeps\n    deadlock ("
     wait_until(lambda: start in run("dump", "-p", pid).stdout)
     starved = named(dump(pid), "starved")
     assert names(starved)[0].endswith("starve")
