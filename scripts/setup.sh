@@ -184,6 +184,11 @@ setup_kernels() {
     guest_kernel
 }
 
+# In one environment with Austin, it resolves to an older release.
+py_spy_env() {
+    conda_env py-spy py-spy=0.4.2
+}
+
 setup_test() {
     setup_lint
     setup_kernels
@@ -193,6 +198,7 @@ setup_test() {
     other_builds
     readers
     timeline_viewers
+    py_spy_env
 }
 
 setup_bench() {
@@ -200,8 +206,7 @@ setup_bench() {
     tools_env
     interpreter_envs
     conda_env 3.15 python=3.15
-    # Asked for together, they resolve to an older py-spy.
-    conda_env py-spy py-spy=0.4.2
+    py_spy_env
     conda_env austin austin=3.7.0
 }
 

@@ -151,6 +151,18 @@ static void test_two_different_modes_are_refused(void **state)
     assert_int_equal(parsed->arguments.capture.mode, MODE_GIL);
 }
 
+static void test_gil_wins_over_idle_in_either_order_as_in_py_spy(void **state)
+{
+    (void)state;
+    const char *const lines[] = {"-g -i", "--idle --gil"};
+    for (size_t i = 0; i < COUNT_OF(lines); i++) {
+        AUTO(parsed) struct parsed *parsed = parse(lines[i]);
+        assert_null(parsed->error);
+        assert_int_equal(parsed->arguments.capture.mode, MODE_GIL);
+    }
+    expect_error("--mode wall -g", "one mode");
+}
+
 static void test_nolineno_wins_over_function_in_either_order(void **state)
 {
     (void)state;
@@ -214,6 +226,7 @@ int main(void)
         cmocka_unit_test(test_a_missing_or_needless_value_is_named),
         cmocka_unit_test(test_a_forgotten_value_does_not_swallow_the_next_option),
         cmocka_unit_test(test_two_different_modes_are_refused),
+        cmocka_unit_test(test_gil_wins_over_idle_in_either_order_as_in_py_spy),
         cmocka_unit_test(test_nolineno_wins_over_function_in_either_order),
         cmocka_unit_test(test_the_extension_chooses_the_format),
         cmocka_unit_test(test_a_format_for_each_path_overrides_its_extension),

@@ -4,7 +4,7 @@
  * here, and then fails the round trip until it has a row in profile/recording_schema.c. */
 /* clang-format off */
 static const struct event every_member[] = {
-    {EVENT_START, 100, .start = {1700000000123456789, 1000000, MODE_WALL, "bpf"}},
+    {EVENT_START, 100, .start = {1700000000123456789, 1000000, MODE_WALL, "bpf", true}},
     {EVENT_EPOCH, 101, .epoch = {NULL}},
     {EVENT_PROCESS, 102, .process = {1, 40, 39, "python app.py", "3.13.1t",
                                      7, "/kubepods/a", "0c1d", "2e3f"}},

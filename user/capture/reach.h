@@ -15,6 +15,12 @@ static inline bool reach_is_host_wide(const struct reach *reach)
     return reach->all || reach->container || reach->cgroup;
 }
 
+/* Whether processes can join that nobody named. */
+static inline bool reach_is_open(const struct reach *reach)
+{
+    return reach->subprocesses || reach_is_host_wide(reach);
+}
+
 /* A reach's container and cgroup, checked. */
 struct bounds;
 

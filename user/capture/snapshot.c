@@ -41,10 +41,20 @@ static struct snapshot_thread *read_threads(const struct thread_reader *reader)
     return threads;
 }
 
+static bool has_process(const struct snapshot *snapshot, int pid)
+{
+    for (ptrdiff_t i = 0; i < arrlen(snapshot->processes); i++)
+        if (snapshot->processes[i].pid == pid)
+            return true;
+    return false;
+}
+
 static struct error *add_process(struct snapshot *snapshot, struct process *process,
                                  struct snapshot_options options)
 {
     int pid = process_pid(process);
+    if (has_process(snapshot, pid))
+        return NULL;
     struct python python;
     AUTO(heap) char *path = NULL;
     TRY(discover_python(process, &python, &path));
@@ -87,6 +97,8 @@ static struct error *add_process(struct snapshot *snapshot, struct process *proc
 static struct error *add_descendant(struct snapshot *snapshot, int pid,
                                     struct snapshot_options options)
 {
+    if (has_process(snapshot, pid))
+        return NULL;
     AUTO(process) struct process *process = NULL;
     TRY(process_open(pid, &process));
     TRY(add_process(snapshot, process, options));
@@ -114,22 +126,61 @@ static struct error *add_family(struct snapshot *snapshot, struct process *root,
 {
     AUTO(array) int *descendants = process_descendants(root);
     bool omitted = report_omission(add_process(snapshot, root, options));
-    for (ptrdiff_t i = 0; i < arrlen(descendants); i++)
+    bool found = has_process(snapshot, process_pid(root));
+    for (ptrdiff_t i = 0; i < arrlen(descendants); i++) {
         omitted |= report_omission(add_descendant(snapshot, descendants[i], options));
-    if (snapshot->processes)
+        found |= has_process(snapshot, descendants[i]);
+    }
+    if (found)
         return NULL;
     return error_new(ERROR_NOT_PYTHON, "neither process %d nor any of its descendants %s.",
                      process_pid(root), omitted ? "could be read" : "is running CPython");
 }
 
-struct error *snapshot_take(int pid, struct snapshot_options options, struct snapshot **out)
+static struct error *add_if_within(struct snapshot *snapshot, int pid, const struct bounds *bounds,
+                                   struct snapshot_options options)
 {
     AUTO(process) struct process *process = NULL;
     TRY(process_open(pid, &process));
+    AUTO(placement) struct placement *placement = process_placement(process);
+    if (!bounds_admits(bounds, placement))
+        return NULL;
+    TRY(add_process(snapshot, process, options));
+    struct snapshot_process *entry = &arrlast(snapshot->processes);
+    if (placement->container[0])
+        entry->container = xstrdup(placement->container);
+    return NULL;
+}
+
+static struct error *add_host(struct snapshot *snapshot, struct snapshot_options options)
+{
+    AUTO(bounds) struct bounds *bounds = NULL;
+    TRY(bounds_open(&options.reach, &bounds));
+    AUTO(array) int *pids = process_list();
+    bool omitted = false;
+    for (ptrdiff_t i = 0; i < arrlen(pids); i++)
+        omitted |= report_omission(add_if_within(snapshot, pids[i], bounds, options));
+    if (snapshot->processes)
+        return NULL;
+    return error_new(ERROR_NOT_PYTHON, "no process in %s %s.",
+                     options.reach.container ? "that container"
+                     : options.reach.cgroup  ? "that cgroup"
+                                             : "this PID namespace",
+                     omitted ? "could be read as CPython" : "is running CPython");
+}
+
+struct error *snapshot_take(const int *pids, struct snapshot_options options, struct snapshot **out)
+{
     AUTO(snapshot) struct snapshot *snapshot = xalloc(sizeof(*snapshot));
     snapshot->tables = tables_new();
     snapshot->has_variables = options.repr_limit_bytes;
-    TRY((options.descendants ? add_family : add_process)(snapshot, process, options));
+    if (reach_is_host_wide(&options.reach))
+        TRY(add_host(snapshot, options));
+    for (ptrdiff_t i = 0; i < arrlen(pids); i++) {
+        AUTO(process) struct process *process = NULL;
+        TRY(process_open(pids[i], &process));
+        TRY((options.reach.subprocesses ? add_family : add_process)(snapshot, process, options));
+    }
     *out = TAKE(snapshot);
     return NULL;
 }

@@ -3,14 +3,17 @@
 #pragma once
 
 #include "base/error.h"
+#include "capture/reach.h"
 #include "profile/snapshot.h"
 
 struct snapshot_options {
-    bool descendants;
+    struct reach reach;
     bool full_filenames;
     size_t repr_limit_bytes; /* 0 for no variables */
 };
 
-/* With `descendants`, it is enough that one process runs CPython. Any that we may not or cannot
- * read is logged and left out. */
-struct error *snapshot_take(int pid, struct snapshot_options options, struct snapshot **out);
+/* `pids` is an stb_ds array, empty where the reach is of the whole host. Of a tree or a host, it is
+ * enough that one process runs CPython. Any that we may not or cannot read is logged and left out.
+ */
+struct error *snapshot_take(const int *pids, struct snapshot_options options,
+                            struct snapshot **out);

@@ -37,9 +37,12 @@ struct arguments {
     bool json;
     unsigned locals_level; /* how often --locals was given */
     bool mode_given;
+    bool gil_given;
+    bool idle_given;
     struct capture_options capture;
     uint64_t duration_ns; /* 0 for unlimited */
     bool exit_status;
+    bool capture_output; /* of a launched command */
     bool hide_progress;
     struct output_request output;
     struct selection_request selection;

@@ -13,16 +13,21 @@ static struct error *dump(const struct arguments *arguments, int *status)
     if (arguments->operands)
         return error_new(ERROR_USAGE, "unexpected '%s'. Name a running process with -p PID",
                          arguments->operands[0]);
-    if (arrlen(arguments->pids) != 1)
-        return error_new(ERROR_USAGE, "name a running process with -p PID");
+    bool host_wide = reach_is_host_wide(&arguments->capture.reach);
+    if (!arguments->pids && !host_wide)
+        return error_new(ERROR_USAGE, "name a running process with -p PID, or give --all");
+    if (arguments->pids && host_wide)
+        return error_new(
+            ERROR_USAGE,
+            "--all, --container and --cgroup choose the processes themselves. Leave out --pid");
 
     struct snapshot_options options = {
-        .descendants = arguments->capture.reach.subprocesses,
+        .reach = arguments->capture.reach,
         .full_filenames = arguments->output.shape.full_filenames,
         .repr_limit_bytes = (size_t)arguments->locals_level * REPR_BYTES_PER_LEVEL,
     };
     AUTO(snapshot) struct snapshot *snapshot = NULL;
-    TRY(snapshot_take(arguments->pids[0], options, &snapshot));
+    TRY(snapshot_take(arguments->pids, options, &snapshot));
     (arguments->json ? snapshot_write_json : snapshot_write_text)(stdout, snapshot);
     return command_finish_stdout();
 }
@@ -31,12 +36,13 @@ const struct command dump_command = {
     .name = "dump",
     .bit = COMMAND_DUMP,
     .summary = "show every thread's stack and state, once",
-    .usages = (const char *const[]){"[OPTION...] --pid PID", NULL},
+    .usages = (const char *const[]){"[OPTION...] --pid PID", "[OPTION...] --all", NULL},
     .examples =
         (const struct example[]){
             {"See where a process hangs", "sudo pybpfprof dump -p 1234"},
             {"With its workers, and the variables of each frame",
              "sudo pybpfprof dump -s -l -p 1234"},
+            {"Every Python process in a container", "sudo pybpfprof dump --container 3f2a9c1b7d04"},
             {0},
         },
     .run = dump,

@@ -69,6 +69,20 @@ static struct error *set_backend(struct arguments *arguments, const char *value)
     return NULL;
 }
 
+/* py-spy takes -g together with -i, and then keeps only the GIL's holders. */
+static struct error *use_gil(struct arguments *arguments, const char *value)
+{
+    arguments->gil_given = true;
+    arguments->mode_given &= !arguments->idle_given;
+    return set_mode(arguments, value);
+}
+
+static struct error *use_idle(struct arguments *arguments, const char *value)
+{
+    arguments->idle_given = true;
+    return arguments->gil_given ? NULL : set_mode(arguments, value);
+}
+
 static struct error *add_output(struct arguments *arguments, const char *value)
 {
     if (!value[0])
@@ -216,15 +230,19 @@ const struct cli_option cli_options[] = {
     {.name = "subprocesses", .letter = 's', .commands = SAMPLERS | COMMAND_DUMP,
      .flag = FLAG(capture.reach.subprocesses),
      .help = "its descendants too, present and future"},
-    {.name = "all", .commands = SAMPLERS, .flag = FLAG(capture.reach.all),
+    {.name = "all", .commands = SAMPLERS | COMMAND_DUMP, .flag = FLAG(capture.reach.all),
      .help = "every CPython process in our PID namespace and those below it"},
-    {.name = "container", .value = "ID", .commands = SAMPLERS, .apply = set_container,
+    {.name = "container", .value = "ID", .commands = SAMPLERS | COMMAND_DUMP,
+     .apply = set_container,
      .help = "those of them in one container, by its id or the start of that"},
-    {.name = "cgroup", .value = "PATH", .commands = SAMPLERS, .apply = set_cgroup,
+    {.name = "cgroup", .value = "PATH", .commands = SAMPLERS | COMMAND_DUMP,
+     .apply = set_cgroup,
      .offer.kind = OFFER_FILES,
      .help = "those of them in one cgroup, or below it"},
     {.name = "exit-status", .commands = COMMAND_RECORD, .flag = FLAG(exit_status),
      .help = "exit with the launched command's status"},
+    {.name = "capture", .commands = COMMAND_RECORD, .flag = FLAG(capture_output),
+     .help = "give the launched command no input, and show its output only if it fails"},
 
     {.heading = "Sampling",
      .name = "rate", .letter = 'r', .alias = "sampling-rate", .value = "RATE", .initial = "100",
@@ -238,9 +256,9 @@ const struct cli_option cli_options[] = {
      .help = "cpu for time on a CPU; wall for all of every thread's time, waits included; gil "
              "for CPU time that holds the GIL; exception for CPU time spent on exceptions; "
              "memory for net growth of resident memory"},
-    {.name = "gil", .letter = 'g', .implied = "gil", .commands = SAMPLERS, .apply = set_mode,
+    {.name = "gil", .letter = 'g', .implied = "gil", .commands = SAMPLERS, .apply = use_gil,
      .help = "the same as --mode gil"},
-    {.name = "idle", .letter = 'i', .implied = "wall", .commands = SAMPLERS, .apply = set_mode,
+    {.name = "idle", .letter = 'i', .implied = "wall", .commands = SAMPLERS, .apply = use_idle,
      .help = "the same as --mode wall"},
     {.name = "opcodes", .commands = SAMPLERS, .flag = FLAG(capture.opcodes),
      .help = "note the bytecode instruction of each top frame, for the text and jsonl formats"},
@@ -294,7 +312,7 @@ const struct cli_option cli_options[] = {
      .help = "leave out what is later"},
     {.name = "process", .value = "WHICH", .commands = READERS, .apply = add_process,
      .offer.kind = OFFER_PIDS,
-     .help = "a pid, or a part of a command line; may be repeated"},
+     .help = "a pid, a part of a command line, or a container's id; may be repeated"},
     {.name = "thread", .value = "WHICH", .commands = READERS, .apply = add_thread,
      .help = "a tid, a name, or a part of one; may be repeated"},
     {.name = "state", .value = "LIST", .commands = READERS, .apply = add_states,
@@ -314,6 +332,8 @@ const struct cli_option cli_options[] = {
      .help = "whole paths, not cut to the package"},
     {.name = "threads", .letter = 't', .commands = WRITERS, .flag = FLAG(output.options.threads),
      .help = "a root frame for each thread"},
+    {.name = "merge-processes", .commands = WRITERS, .flag = FLAG(output.options.merge_processes),
+     .help = "no root frames for processes, so that a pool's workers add up"},
     {.name = "no-gc", .commands = WRITERS, .flag = FLAG(output.shape.no_gc_frames),
      .help = "no <GC> frames: a collection counts for the line that set it off"},
     {.name = "exclude-gc", .commands = WRITERS, .flag = FLAG(output.shape.exclude_gc),

@@ -1,6 +1,7 @@
 #include "cli/pipeline.h"
 
 #include <ctype.h>
+#include <inttypes.h>
 #include <string.h>
 #include <time.h>
 
@@ -27,6 +28,7 @@ struct pipeline {
     struct profile *profile;
     struct branch *branches; /* stb_ds array */
     bool records_in_place;
+    bool expects_several_processes;
     bool has_samples;
     bool awaits_finish; /* the stream has ended, and the formats still hold their state */
 };
@@ -59,6 +61,12 @@ static void take_shaped(struct sink *self, const struct event *event)
 static void take(struct sink *self, const struct event *event)
 {
     struct pipeline *pipeline = (struct pipeline *)self;
+    struct event start;
+    if (event->type == EVENT_START && pipeline->expects_several_processes) {
+        start = *event;
+        start.start.several_processes = true;
+        event = &start;
+    }
     pipeline->has_samples |= event->type == EVENT_SAMPLE;
     pipeline->awaits_finish = event->type == EVENT_END;
     fan_out(pipeline, event, true);
@@ -147,6 +155,11 @@ void pipeline_record_in_place(struct pipeline *pipeline)
     pipeline->records_in_place = true;
 }
 
+void pipeline_expect_several_processes(struct pipeline *pipeline)
+{
+    pipeline->expects_several_processes = true;
+}
+
 bool pipeline_replaces(const struct pipeline *pipeline, const char *path)
 {
     for (ptrdiff_t i = 0; i < arrlen(pipeline->branches); i++)
@@ -186,7 +199,8 @@ void pipeline_finish(struct pipeline *pipeline)
     pipeline->awaits_finish = false;
 }
 
-static bool report_branches(const struct pipeline *pipeline, bool mentions_stdout)
+static bool report_branches(const struct pipeline *pipeline, bool mentions_stdout,
+                            const char *suffix)
 {
     bool all_written = true;
     for (ptrdiff_t i = 0; i < arrlen(pipeline->branches); i++) {
@@ -194,21 +208,34 @@ static bool report_branches(const struct pipeline *pipeline, bool mentions_stdou
         if (branch->error)
             log_message("%s", branch->error->message);
         else if (mentions_stdout || !branch->is_stdout)
-            log_message("wrote %s to %s", branch->format->name, outfile_name(branch->file));
+            log_message("wrote %s to %s%s", branch->format->name, outfile_name(branch->file),
+                        suffix);
         all_written &= !branch->error;
     }
     return all_written;
 }
 
+/* Scripts written for py-spy read these words, and expect the sum of the folded stacks. */
+static char *closing_counts(const struct profile *profile)
+{
+    uint64_t period_ns = MAX(profile->start.period_ns, 1);
+    uint64_t samples = profile->start.mode == MODE_MEMORY
+                           ? profile->all.samples
+                           : ((uint64_t)profile->all.weight + period_ns / 2) / period_ns;
+    return xformat(". Samples: %" PRIu64 " Errors: %" PRIu64, samples,
+                   profile_lost_ticks(profile, LOSS_IS_FAULT));
+}
+
 bool pipeline_report(const struct pipeline *pipeline)
 {
     summary_write(stderr, pipeline->profile);
-    return report_branches(pipeline, true);
+    AUTO(heap) char *counts = closing_counts(pipeline->profile);
+    return report_branches(pipeline, true, counts);
 }
 
 bool pipeline_report_outputs(const struct pipeline *pipeline)
 {
-    return report_branches(pipeline, false);
+    return report_branches(pipeline, false, "");
 }
 
 void pipeline_free(struct pipeline *pipeline)

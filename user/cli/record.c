@@ -8,6 +8,7 @@
 #include "cli/progress.h"
 #include "os/clock.h"
 #include "os/launch.h"
+#include "os/scratch.h"
 #include "os/signals.h"
 #include "os/terminal.h"
 
@@ -18,6 +19,7 @@ enum {
 struct run {
     const struct arguments *arguments;
     struct launch *launch; /* NULL when we attach */
+    FILE *transcript;      /* of the command, with --capture */
     struct pipeline *pipeline;
     struct progress *progress; /* NULL when it is hidden */
     struct capture *capture;
@@ -30,6 +32,8 @@ static void run_release(struct run *run)
     pipeline_free(run->pipeline);
     capture_free(run->capture);
     launch_free(run->launch);
+    if (run->transcript)
+        fclose(run->transcript);
 }
 
 static struct error *check_target(const struct arguments *arguments)
@@ -91,14 +95,18 @@ static struct sink *first_sink(struct run *run)
 static struct error *start(struct run *run)
 {
     const struct arguments *arguments = run->arguments;
+    if (arguments->operands && arguments->capture_output)
+        TRY(scratch_open(&run->transcript));
     /* First, so that the command inherits neither our signal handling nor our raised limits. */
     if (arguments->operands)
-        TRY(launch_hold(arguments->operands, &run->launch));
+        TRY(launch_hold(arguments->operands, run->transcript, &run->launch));
     signals_catch();
 
     AUTO(heap) char *subject = subject_of(arguments);
     TRY(pipeline_open(&arguments->output, subject, &run->pipeline));
     pipeline_record_in_place(run->pipeline);
+    if (reach_is_open(&arguments->capture.reach) || arrlen(arguments->pids) > 1)
+        pipeline_expect_several_processes(run->pipeline);
     struct capture_options options = arguments->capture;
     if (!arguments->mode_given && pipeline_prefers_wall(run->pipeline))
         options.mode = MODE_WALL;
@@ -129,6 +137,14 @@ static struct error *sample(const struct run *run)
            pipeline_is_writable(run->pipeline) && clock_monotonic_ns() < deadline_ns)
         TRY(capture_poll(run->capture, deadline_ns));
     return NULL;
+}
+
+static void show_transcript(FILE *transcript)
+{
+    char bytes[BUFSIZ];
+    rewind(transcript);
+    for (size_t count; (count = fread(bytes, 1, sizeof(bytes), transcript));)
+        fwrite(bytes, 1, count, stderr);
 }
 
 /* Names the command's failure, if it had one, and returns its status. */
@@ -175,6 +191,8 @@ static struct error *record(const struct arguments *arguments, int *status)
     struct launch_result result = {0};
     if (run.launch)
         result = launch_end(run.launch, request, GRACE_S * NS_PER_S);
+    if (run.transcript && (error || (result.status && result.fate != LAUNCH_STOPPED)))
+        show_transcript(run.transcript);
     bool written = has_profile && pipeline_report(run.pipeline);
     int command_status = run.launch ? explain_command_end(arguments->operands[0], result) : 0;
 

@@ -1,6 +1,7 @@
 #include "cli/selection.h"
 
 #include <string.h>
+#include <strings.h>
 
 #include "base/containers.h"
 #include "cli/values.h"
@@ -11,6 +12,7 @@
 
 enum {
     MAX_LISTED = 12,
+    SHORT_ID_DIGITS = 12,
 };
 
 struct selection {
@@ -63,9 +65,13 @@ static char *list_threads(const struct selection *selection)
 static char *list_processes(const struct profile *profile)
 {
     char **items = NULL;
-    for (size_t id = 1; id < arrlenu(profile->processes); id++)
-        arrput(items,
-               xformat("%d (%.100s)", profile->processes[id].pid, profile->processes[id].command));
+    for (size_t id = 1; id < arrlenu(profile->processes); id++) {
+        const struct profile_process *process = &profile->processes[id];
+        if (process->python[0])
+            arrput(items,
+                   xformat("%d (%.100s%s%.12s)", process->pid, process->command,
+                           process->container[0] ? ", in container " : "", process->container));
+    }
     return join(items);
 }
 
@@ -112,19 +118,27 @@ static bool *none_of(size_t count)
     return chosen;
 }
 
-static struct error *choose_process(struct selection *selection, const char *wanted)
+static bool mark_processes(struct selection *selection, const char *wanted, bool by_container)
 {
-    const struct profile *profile = selection->survey;
     int pid = id_in(wanted);
     bool found = false;
-    for (size_t id = 1; id < arrlenu(profile->processes); id++) {
-        const struct profile_process *process = &profile->processes[id];
-        if (pid ? process->pid == pid : strstr(process->command, wanted) != NULL)
+    for (size_t id = 1; id < arrlenu(selection->processes); id++) {
+        const struct profile_process *process = &selection->survey->processes[id];
+        bool matches = pid ? process->pid == pid : strstr(process->command, wanted) != NULL;
+        matches |= by_container && strncasecmp(process->container, wanted, strlen(wanted)) == 0;
+        if (matches && process->python[0])
             found = selection->processes[id] = true;
     }
-    if (found)
+    return found;
+}
+
+/* A few digits are a container's only if they are nobody's pid and in nobody's command. */
+static struct error *choose_process(struct selection *selection, const char *wanted)
+{
+    if (mark_processes(selection, wanted, strlen(wanted) >= SHORT_ID_DIGITS) ||
+        mark_processes(selection, wanted, true))
         return NULL;
-    AUTO(heap) char *list = list_processes(profile);
+    AUTO(heap) char *list = list_processes(selection->survey);
     return error_new(ERROR_FAILED, "no process matches '%s'. The processes are: %s", wanted, list);
 }
 

@@ -6,6 +6,7 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <stdio.h>
 
 #include "base/error.h"
 #include "os/signals.h"
@@ -25,8 +26,9 @@ struct launch_result {
     const char *signal_name; /* NULL if it exited */
 };
 
-/* `argv` ends with NULL and must outlive the launch. */
-struct error *launch_hold(char *const *argv, struct launch **out);
+/* `argv` ends with NULL and must outlive the launch. Unless `transcript` is NULL, the command
+ * has no input, and both its outputs go there. */
+struct error *launch_hold(char *const *argv, FILE *transcript, struct launch **out);
 
 int launch_pid(const struct launch *launch);
 

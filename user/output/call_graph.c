@@ -1,6 +1,7 @@
 #include "output/call_graph.h"
 
 #include "base/containers.h"
+#include "output/roots.h"
 
 struct step {
     function_id function;
@@ -76,9 +77,7 @@ struct call_graph *call_graph_new(const struct profile *profile, struct output_o
     graph->tables = tables_new();
     graph->root = tables_add_marker(graph->tables, CALL_GRAPH_ROOT);
     AUTO(heap) function_id *of_frame = functions_add_frames(graph->tables, profile->tables);
-    AUTO(heap) function_id *of_thread = xalloc(arrlenu(profile->threads) * sizeof(*of_thread));
-    for (thread_id id = 1; options.threads && id < arrlenu(profile->threads); id++)
-        of_thread[id] = functions_add_thread(graph->tables, &profile->threads[id]);
+    AUTO(heap) stack_id *roots = roots_add(graph->tables, profile, options);
     graph->functions = xalloc(tables_frame_count(graph->tables) * sizeof(*graph->functions));
 
     struct builder builder = {.graph = graph};
@@ -90,8 +89,9 @@ struct call_graph *call_graph_new(const struct profile *profile, struct output_o
         if (tally->total.weight <= 0)
             continue;
         arrsetlen(path, 1);
-        if (options.threads)
-            arrput(path, ((struct step){of_thread[tally->key.thread], 0}));
+        tables_stack_frames(graph->tables, roots[tally->key.thread], &frames);
+        for (size_t depth = 0; depth < arrlenu(frames); depth++)
+            arrput(path, ((struct step){frames[depth], 0}));
         tables_stack_frames(profile->tables, tally->key.stack, &frames);
         for (size_t depth = 0; depth < arrlenu(frames); depth++) {
             int32_t line = MAX(tables_frame(profile->tables, frames[depth]).line, 0);

@@ -4,6 +4,7 @@
 
 #include "base/containers.h"
 #include "output/label.h"
+#include "output/roots.h"
 
 /* The tree's tables hold frames that are only a kind, a label and a file, so that interning merges
  * the stacks that look alike. */
@@ -20,7 +21,8 @@ static frame_id add_labelled(struct tables *tables, enum frame_kind kind, char *
 }
 
 /* Returns the weight of each stack that it adds to `tables`, as an stb_ds array. */
-static int64_t *merge_stacks(struct tables *tables, const struct profile *profile, bool threads)
+static int64_t *merge_stacks(struct tables *tables, const struct profile *profile,
+                             struct output_options options)
 {
     const struct tables *from = profile->tables;
     AUTO(heap) frame_id *labelled = xalloc(tables_frame_count(from) * sizeof(*labelled));
@@ -30,16 +32,13 @@ static int64_t *merge_stacks(struct tables *tables, const struct profile *profil
                                     tables_string(from, frame.file));
     }
 
+    AUTO(heap) stack_id *roots = roots_add(tables, profile, options);
     int64_t *weights = NULL;
     arrput(weights, 0);
     AUTO(array) frame_id *frames = NULL;
     for (size_t i = 0; i < hmlenu(profile->tallies); i++) {
         const struct tally *tally = &profile->tallies[i];
-        stack_id stack = 0;
-        if (threads) {
-            char *label = label_thread(&profile->threads[tally->key.thread]);
-            stack = tables_add_stack(tables, 0, add_labelled(tables, FRAME_MARKER, label, ""));
-        }
+        stack_id stack = roots[tally->key.thread];
         tables_stack_frames(from, tally->key.stack, &frames);
         for (size_t at = 0; at < arrlenu(frames); at++)
             stack = tables_add_stack(tables, stack, labelled[frames[at]]);
@@ -47,6 +46,8 @@ static int64_t *merge_stacks(struct tables *tables, const struct profile *profil
             arrput(weights, 0);
         weights[stack] += tally->total.weight;
     }
+    while (arrlenu(weights) < tables_stack_count(tables))
+        arrput(weights, 0);
     return weights;
 }
 
@@ -108,7 +109,7 @@ struct call_tree *call_tree_new(const struct profile *profile, struct output_opt
 {
     struct call_tree *tree = xalloc(sizeof(*tree));
     struct tables *tables = tree->tables = tables_new();
-    AUTO(array) int64_t *weights = merge_stacks(tables, profile, options.threads);
+    AUTO(array) int64_t *weights = merge_stacks(tables, profile, options);
     AUTO(heap) uint32_t *places = place_stacks(tables);
 
     size_t count = tables_stack_count(tables);

@@ -3,7 +3,6 @@
 #include <inttypes.h>
 
 #include "base/text.h"
-#include "output/label.h"
 
 string_id functions_add_text(struct tables *functions, const char *text)
 {
@@ -30,10 +29,4 @@ function_id *functions_add_frames(struct tables *functions, const struct tables 
     for (frame_id id = 1; id < tables_frame_count(frames); id++)
         ids[id] = add_frame(functions, frames, tables_frame(frames, id));
     return ids;
-}
-
-function_id functions_add_thread(struct tables *functions, const struct profile_thread *thread)
-{
-    AUTO(heap) char *label = label_thread(thread);
-    return tables_add_marker(functions, label);
 }

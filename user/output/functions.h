@@ -13,6 +13,3 @@ string_id functions_add_text(struct tables *functions, const char *text);
 
 /* Returns the function of each frame of `frames`, by frame_id. The caller frees the array. */
 function_id *functions_add_frames(struct tables *functions, const struct tables *frames);
-
-/* The root that --threads asks for. */
-function_id functions_add_thread(struct tables *functions, const struct profile_thread *thread);

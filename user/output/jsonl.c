@@ -197,7 +197,8 @@ static void take(struct output *output, const struct event *event)
         fflush(output->file);
 
     const struct line_type *type = &line_types[event->type];
-    if (!type->name)
+    bool is_mere_ancestor = event->type == EVENT_PROCESS && !event->process.python[0];
+    if (!type->name || is_mere_ancestor)
         return;
     json_begin_object(&jsonl->json, NULL);
     json_string(&jsonl->json, "type", type->name);

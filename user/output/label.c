@@ -33,6 +33,25 @@ static char *short_command(const char *command)
     return xformat("%.*s...", length, command);
 }
 
+char *label_command(const char *command)
+{
+    AUTO(heap) char *cut = short_command(command);
+    return text_printable(cut);
+}
+
+char *label_pattern(const char *text)
+{
+    AUTO(heap) char *pattern = xstrdup(text);
+    char *out = pattern;
+    for (const char *in = text; *in;) {
+        size_t digits = strspn(in, "0123456789");
+        *out++ = (char)(digits ? '*' : *in);
+        in += MAX(digits, 1);
+    }
+    *out = '\0';
+    return text_printable(pattern);
+}
+
 /* The earliest process that has samples, failing that the latest: a launcher that only execs is
  * not what the user means. */
 static process_id main_process(const struct profile *profile, size_t *sampled_count)
@@ -55,6 +74,9 @@ char *label_target(const struct profile *profile)
     process_id id = main_process(profile, &count);
     if (!id)
         return xstrdup("no Python process");
+    size_t known = profile_python_processes(profile);
+    if (!count && known > 1 && profile->start.several_processes)
+        return xformat("%s Python processes", figure_count(known).text);
     const struct profile_process *process = &profile->processes[id];
     AUTO(heap) char *command = short_command(process->command);
     AUTO(heap)
@@ -62,7 +84,8 @@ char *label_target(const struct profile *profile)
                                         process->python[0] ? ", CPython " : "", process->python);
     if (count < 2)
         return TAKE(label);
-    return xformat("%s and %zu more process%s", label, count - 1, count > 2 ? "es" : "");
+    return xformat("%s and %s more process%s", label, figure_count(count - 1).text,
+                   count > 2 ? "es" : "");
 }
 
 char *label_run(const struct profile *profile)

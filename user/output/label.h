@@ -11,6 +11,12 @@
 /* As py-spy: `thread (TID): name`, or `thread (TID)` without a name. */
 char *label_thread(const struct profile_thread *thread);
 
+/* A command line, cut to fit in a row. */
+char *label_command(const char *command);
+
+/* `text` with a star for each number, which is what the members of a pool have in common. */
+char *label_pattern(const char *text);
+
 /* What was profiled: `python3 app.py (pid 7, CPython 3.13.1)`. A long command is cut. */
 char *label_target(const struct profile *profile);
 

@@ -15,7 +15,8 @@ enum sort_key {
 };
 
 struct output_options {
-    bool threads; /* a root frame for each thread */
+    bool threads;         /* a root frame for each thread */
+    bool merge_processes; /* none for processes, even in a run of several */
     enum sort_key sort;
     size_t limit;      /* rows of the text table; 0 for all */
     bool no_summary;   /* the table without its legend and hot spots */

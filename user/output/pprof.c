@@ -7,6 +7,7 @@
 #include "output/functions.h"
 #include "output/label.h"
 #include "output/protobuf.h"
+#include "output/roots.h"
 
 /* The field numbers of profile.proto, by message. */
 /* clang-format off */
@@ -33,7 +34,8 @@ enum {
 
 struct encoder {
     const struct profile *profile;
-    bool has_thread_roots;
+    const stack_id *roots; /* by thread_id, in `tables` */
+    function_id root_end;  /* the functions below this one are those of `roots` */
     struct tables *tables; /* its ids of strings and functions are the file's */
     struct protobuf out;   /* not yet compressed */
     z_stream zlib;
@@ -124,16 +126,18 @@ static void put_labels(struct encoder *encoder, struct tally_key key)
     AUTO(heap) char *tid = xformat("%" PRId32, thread->tid);
     put_label(encoder, "process", process->command);
     put_label(encoder, "pid", pid);
+    put_label(encoder, "container", process->container);
+    put_label(encoder, "pod", process->pod);
     put_label(encoder, "thread", thread->name[0] ? thread->name : tid);
     put_label(encoder, "tid", tid);
     put_label(encoder, "state", state_names[key.state]);
     put_label(encoder, "opcode", tables_string(profile->tables, key.opcode));
 }
 
-/* A frame's location has the frame's id, and those of the threads follow. */
-static uint64_t thread_location(const struct profile *profile, thread_id thread)
+/* A frame's location has the frame's id, and those of the roots follow. */
+static uint64_t root_location(const struct profile *profile, function_id root)
 {
-    return tables_frame_count(profile->tables) + thread;
+    return tables_frame_count(profile->tables) + root;
 }
 
 static void put_sample(struct encoder *encoder, const struct tally *tally)
@@ -145,8 +149,9 @@ static void put_sample(struct encoder *encoder, const struct tally *tally)
     size_t locations = protobuf_open(out, SAMPLE_LOCATIONS);
     for (stack_id id = tally->key.stack; id; id = tables_stack(profile->tables, id).caller)
         protobuf_element(out, tables_stack(profile->tables, id).frame);
-    if (encoder->has_thread_roots)
-        protobuf_element(out, thread_location(profile, tally->key.thread));
+    for (stack_id id = encoder->roots[tally->key.thread]; id;
+         id = tables_stack(encoder->tables, id).caller)
+        protobuf_element(out, root_location(profile, tables_stack(encoder->tables, id).frame));
     protobuf_close(out, locations);
 
     size_t values = protobuf_open(out, SAMPLE_VALUES);
@@ -178,9 +183,8 @@ static void put_locations(struct encoder *encoder)
     AUTO(heap) function_id *function_of = functions_add_frames(encoder->tables, profile->tables);
     for (frame_id id = 1; id < tables_frame_count(profile->tables); id++)
         put_location(&encoder->out, id, function_of[id], tables_frame(profile->tables, id).line);
-    for (thread_id id = 1; encoder->has_thread_roots && id < arrlenu(profile->threads); id++)
-        put_location(&encoder->out, thread_location(profile, id),
-                     functions_add_thread(encoder->tables, &profile->threads[id]), 0);
+    for (function_id id = 1; id < encoder->root_end; id++)
+        put_location(&encoder->out, root_location(profile, id), id, 0);
 }
 
 /* With a system name as well, pprof would take `<module>` for a C++ template and strip it. */
@@ -201,9 +205,11 @@ static void put_functions(struct encoder *encoder)
 uint8_t *pprof_encode(const struct profile *profile, struct output_options options)
 {
     AUTO(tables) struct tables *tables = tables_new();
+    AUTO(heap) stack_id *roots = roots_add(tables, profile, options);
     struct encoder encoder = {
         .profile = profile,
-        .has_thread_roots = options.threads,
+        .roots = roots,
+        .root_end = (function_id)tables_frame_count(tables),
         .tables = tables,
         .zlib.zalloc = allocate, /* which leaves zlib no way to fail */
     };

@@ -93,6 +93,8 @@ static void write_thread(struct json *json, const struct snapshot *snapshot,
     json_string(json, "activity", activity_names[thread->activity]);
     json_string(json, "evidence", evidence_names[thread->evidence]);
     write_wait(json, process, thread);
+    if (process->container)
+        json_string(json, "container", process->container);
     json_end_object(json);
 }
 

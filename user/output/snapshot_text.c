@@ -109,6 +109,8 @@ void snapshot_write_text(FILE *file, const struct snapshot *snapshot)
         write_line(file, "Python v%s (%s)", process->python, process->python_path);
         if (process->parent_pid)
             write_line(file, "Parent Process %d: %s", process->parent_pid, process->parent_command);
+        if (process->container)
+            write_line(file, "Container %s", process->container);
         fputc('\n', file);
         for (ptrdiff_t j = 0; j < arrlen(process->threads); j++)
             write_thread(file, snapshot->tables, process, &process->threads[j]);

@@ -101,7 +101,7 @@ static void write_tracks(FILE *file, const struct tracks *tracks)
 {
     struct speedscope writer = {.json.file = file, .tracks = tracks};
     struct json *json = &writer.json;
-    bool with_pids = has_several_pids(tracks->profile);
+    bool with_pids = tracks->profile->start.several_processes || has_several_pids(tracks->profile);
     json_begin_object(json, NULL);
     json_string(json, "$schema", "https://www.speedscope.app/file-format-schema.json");
     json_begin_array(json, "profiles");

@@ -5,6 +5,7 @@
 #include "output/label.h"
 #include "output/ranking.h"
 #include "output/summary_gc.h"
+#include "output/summary_processes.h"
 #include "output/summary_waits.h"
 #include "profile/findings.h"
 
@@ -122,12 +123,14 @@ static void write_findings(FILE *file, const struct analysis *analysis)
 static void write_account(FILE *file, const struct profile *profile, size_t thread_rows)
 {
     if (!profile->all.samples || profile->start.mode == MODE_MEMORY) {
+        summary_write_processes(file, profile, NULL, thread_rows);
         write_tick_account(file, profile);
         return;
     }
     AUTO(analysis) struct analysis *analysis = analysis_new(profile);
     if (profile->start.mode == MODE_WALL)
         summary_write_waits(file, analysis, thread_rows);
+    summary_write_processes(file, profile, analysis, thread_rows);
     summary_write_gc(file, analysis);
     write_tick_account(file, profile);
     write_findings(file, analysis);
@@ -141,6 +144,13 @@ void summary_write_heading(FILE *file, const struct profile *profile)
     if (profile->all.samples)
         return;
     putc('\n', file);
+    if (profile->start.several_processes && !profile_python_processes(profile)) {
+        wrap_write(file, 0, 0,
+                   "No samples: no process within reach ran CPython. Check the container's id or "
+                   "the cgroup, if one was given. From inside a container, only its own processes "
+                   "are seen, unless it shares the host's PID namespace.");
+        return;
+    }
     if (profile->start.mode == MODE_MEMORY) {
         fputs("No samples: Python code did not change the target's resident memory.\n", file);
         return;

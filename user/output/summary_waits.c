@@ -11,7 +11,7 @@ enum {
 
 /* One thread, or several whose names differ only in their numbers. */
 struct row {
-    char *key; /* the name, with a star for each number */
+    char *key;
     thread_id first;
     size_t count;
     struct thread_times times;
@@ -34,15 +34,16 @@ static void write_places(FILE *file, const struct analysis *analysis)
     }
 }
 
-static void star_numbers(char *name)
+/* What the threads of one row have in common. */
+static char *pattern_of(const struct analysis *analysis, thread_id id)
 {
-    char *out = name;
-    for (const char *in = name; *in;) {
-        size_t digits = strspn(in, "0123456789");
-        *out++ = (char)(digits ? '*' : *in);
-        in += MAX(digits, 1);
-    }
-    *out = '\0';
+    const struct profile_thread *thread = &analysis->profile->threads[id];
+    AUTO(heap) char *name = label_pattern(thread->name[0] ? thread->name : "thread *");
+    if (!analysis->has_several_pids)
+        return TAKE(name);
+    AUTO(heap) char *pattern = label_pattern(analysis->profile->processes[thread->process].command);
+    AUTO(heap) char *command = label_command(pattern);
+    return xformat("%s of %s", name, command);
 }
 
 static bool has_row(const struct thread_times *times)
@@ -73,8 +74,7 @@ static struct row *rank_threads(const struct analysis *analysis, size_t limit)
     for (thread_id id = 1; id < thread_count; id++) {
         if (!has_row(&analysis->threads[id]))
             continue;
-        AUTO(heap) char *key = analysis_thread(analysis, id);
-        star_numbers(key);
+        AUTO(heap) char *key = pattern_of(analysis, id);
         size_t index = arrlenu(rows);
         if (wanted > limit && shgeti(row_of, key) >= 0) {
             index = shget(row_of, key);

@@ -1,7 +1,7 @@
 #include "output/tracks.h"
 
 #include "base/containers.h"
-#include "output/label.h"
+#include "output/roots.h"
 #include "profile/spool.h"
 
 struct sorter {
@@ -31,15 +31,6 @@ static int64_t since_start(const struct sorter *sorter, uint64_t time_ns)
 {
     uint64_t start_ns = sorter->tracks.profile->start_ns;
     return (int64_t)MIN(MAX(time_ns, start_ns) - start_ns, (uint64_t)INT64_MAX / 2);
-}
-
-static stack_id root_of(struct sorter *sorter, thread_id thread)
-{
-    if (!sorter->options.threads)
-        return 0;
-    AUTO(heap) char *label = label_thread(&sorter->tracks.profile->threads[thread]);
-    struct tables *tables = sorter->tracks.tables;
-    return tables_add_stack(tables, 0, tables_add_marker(tables, label));
 }
 
 static stack_id sample_stack(struct sorter *sorter, stack_id root, stack_id in_epoch)
@@ -195,6 +186,7 @@ static void add_growth(struct sorter *sorter)
 static void add_tracks(struct sorter *sorter)
 {
     const struct profile *profile = sorter->tracks.profile;
+    AUTO(heap) stack_id *roots = roots_add(sorter->tracks.tables, profile, sorter->options);
     for (thread_id id = 0; id < arrlenu(profile->threads); id++) {
         struct track track = {
             .thread = id,
@@ -202,7 +194,7 @@ static void add_tracks(struct sorter *sorter)
             .episodes = {sorter->shelf, sizeof(struct episode)},
             .fixed = {sorter->shelf, sizeof(struct span)},
             .loose = {sorter->shelf, sizeof(struct span)},
-            .root = id ? root_of(sorter, id) : 0,
+            .root = roots[id],
         };
         arrput(sorter->tracks.items, track);
     }

@@ -154,11 +154,26 @@ static void rank_holders(struct analysis *analysis)
     analysis->holders = ledger_ranked(holders);
 }
 
+static int32_t pid_of(const struct profile *profile, thread_id thread)
+{
+    return profile->processes[profile->threads[thread].process].pid;
+}
+
+static bool has_several_pids(const struct profile *profile)
+{
+    const struct tally *tallies = profile->tallies;
+    for (size_t i = 1; i < hmlenu(tallies); i++)
+        if (pid_of(profile, tallies[i].key.thread) != pid_of(profile, tallies[0].key.thread))
+            return true;
+    return false;
+}
+
 struct analysis *analysis_new(const struct profile *profile)
 {
     struct analysis *analysis = xalloc(sizeof(*analysis));
     analysis->profile = profile;
     analysis->run_ns = (int64_t)(profile->end_ns - profile->start_ns);
+    analysis->has_several_pids = has_several_pids(profile);
     analysis->sites = sites_of(profile->tables);
     analysis->threads = xalloc(arrlenu(profile->threads) * sizeof(*analysis->threads));
     AUTO(heap) struct habits *habits = learn_habits(analysis);
@@ -199,7 +214,12 @@ char *analysis_thread(const struct analysis *analysis, thread_id thread)
     if (!thread)
         return xstrdup("an unknown thread");
     const struct profile_thread *known = &analysis->profile->threads[thread];
-    return known->name[0] ? text_printable(known->name) : xformat("thread %" PRId32, known->tid);
+    AUTO(heap)
+    char *name =
+        known->name[0] ? text_printable(known->name) : xformat("thread %" PRId32, known->tid);
+    if (!analysis->has_several_pids)
+        return TAKE(name);
+    return xformat("%s of pid %" PRId32, name, pid_of(analysis->profile, thread));
 }
 
 char *analysis_threads(const struct analysis *analysis, const struct ledger_entry *entry)

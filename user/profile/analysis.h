@@ -19,6 +19,7 @@ struct thread_times {
 struct analysis {
     const struct profile *profile;
     int64_t run_ns;
+    bool has_several_pids;        /* among the samples */
     struct site *sites;           /* by stack_id */
     struct thread_times *threads; /* by thread_id */
     struct thread_times all;
@@ -40,6 +41,7 @@ void thread_times_add(struct thread_times *sum, const struct thread_times *more)
 
 /* These are printable, and the caller frees them. */
 char *analysis_place(const struct analysis *analysis, stack_id stack);
-char *analysis_thread(const struct analysis *analysis, thread_id thread); /* name, or `thread 7` */
+/* Its name, or `thread 7`; with `of pid 5` where there are several. */
+char *analysis_thread(const struct analysis *analysis, thread_id thread);
 char *analysis_threads(const struct analysis *analysis,
                        const struct ledger_entry *entry); /* the main one, or `4 threads` */

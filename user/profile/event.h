@@ -56,6 +56,7 @@ struct start_event {
     uint64_t period_ns;    /* the mean time between ticks that was asked for */
     enum mode mode;
     const char *backend;
+    bool several_processes; /* it was asked to follow a tree, a host, or more than one pid */
 };
 
 struct epoch_event {

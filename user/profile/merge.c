@@ -108,6 +108,7 @@ static struct error *reconcile(struct merge *merge)
     start->backend = merge->backend;
     for (const struct input *input = first; input < first + arrlen(merge->inputs); input++) {
         start->period_ns = MIN(start->period_ns, input->start.period_ns);
+        start->several_processes |= input->start.several_processes;
         if (input->start.mode == first->start.mode)
             continue;
         other = input;

@@ -12,6 +12,10 @@ struct collector {
     struct stack_copier copier;
     uint32_t *last_tally; /* stb_ds array by stack: a guess that saves hashing most samples */
     char *backend;
+    struct {
+        int32_t key; /* pid */
+        process_id value;
+    } * living;
 };
 
 static struct collector *collector_of(struct profile *profile)
@@ -25,17 +29,45 @@ static void replace_text(char **owner, const char *text)
     *owner = xstrdup(text);
 }
 
-static void note_process(struct profile *profile, const struct process_event *event)
+static void describe_process(struct profile_process *process, const struct process_event *event)
 {
-    while (arrlenu(profile->processes) <= event->id) {
-        struct profile_process blank = {.command = xstrdup(""), .python = xstrdup("")};
-        arrput(profile->processes, blank);
-    }
-    struct profile_process *process = &profile->processes[event->id];
     process->pid = event->pid;
     process->ppid = event->ppid;
+    process->ns_pid = event->ns_pid;
     replace_text(&process->command, event->command);
     replace_text(&process->python, event->python);
+    replace_text(&process->cgroup, event->cgroup);
+    replace_text(&process->container, event->container);
+    replace_text(&process->pod, event->pod);
+}
+
+static void add_blank_process(struct profile *profile)
+{
+    static const struct process_event blank = {
+        .command = "", .python = "", .cgroup = "", .container = "", .pod = ""};
+    arrput(profile->processes, (struct profile_process){0});
+    describe_process(&arrlast(profile->processes), &blank);
+}
+
+static void note_process(struct collector *collector, const struct process_event *event)
+{
+    struct profile *profile = &collector->profile;
+    bool is_new = arrlenu(profile->processes) <= event->id;
+    while (arrlenu(profile->processes) <= event->id)
+        add_blank_process(profile);
+    struct profile_process *process = &profile->processes[event->id];
+    describe_process(process, event);
+    if (is_new)
+        process->parent = hmget(collector->living, event->ppid);
+    hmput(collector->living, event->pid, event->id);
+}
+
+/* Whoever has its pid next is no parent of anyone that we know. */
+static void note_exit(struct collector *collector, const struct exit_event *event)
+{
+    int32_t pid = collector->profile.processes[event->process].pid;
+    if (!event->thread && hmget(collector->living, pid) == event->process)
+        (void)hmdel(collector->living, pid);
 }
 
 static void note_thread(struct profile *profile, const struct thread_event *event)
@@ -141,9 +173,13 @@ static void take(struct sink *sink, const struct event *event)
     case EVENT_EPOCH:
         stack_copier_reset(&collector->copier);
         collector->copier.from = event->epoch.tables;
+        hmfree(collector->living); /* the next may be another host's */
         break;
     case EVENT_PROCESS:
-        note_process(profile, &event->process);
+        note_process(collector, &event->process);
+        break;
+    case EVENT_EXIT:
+        note_exit(collector, &event->exit);
         break;
     case EVENT_THREAD:
         note_thread(profile, &event->thread);
@@ -178,7 +214,7 @@ struct profile *profile_new(void)
     collector->sink.take = take;
     collector->copier.to = profile->tables = tables_new();
     profile->start.backend = "";
-    note_process(profile, &(struct process_event){.command = "", .python = ""});
+    add_blank_process(profile);
     note_thread(profile, &(struct thread_event){.name = ""});
     return profile;
 }
@@ -195,6 +231,9 @@ void profile_free(struct profile *profile)
     for (size_t i = 0; i < arrlenu(profile->processes); i++) {
         free(profile->processes[i].command);
         free(profile->processes[i].python);
+        free(profile->processes[i].cgroup);
+        free(profile->processes[i].container);
+        free(profile->processes[i].pod);
     }
     for (size_t i = 0; i < arrlenu(profile->threads); i++)
         free(profile->threads[i].name);
@@ -208,8 +247,17 @@ void profile_free(struct profile *profile)
     struct collector *collector = collector_of(profile);
     stack_copier_reset(&collector->copier);
     arrfree(collector->last_tally);
+    hmfree(collector->living);
     free(collector->backend);
     free(collector);
+}
+
+size_t profile_python_processes(const struct profile *profile)
+{
+    size_t count = 0;
+    for (size_t id = 1; id < arrlenu(profile->processes); id++)
+        count += profile->processes[id].python[0] != '\0';
+    return count;
 }
 
 uint64_t profile_lost_ticks(const struct profile *profile, enum loss_class class)

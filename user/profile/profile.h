@@ -10,8 +10,13 @@
 struct profile_process {
     int32_t pid;
     int32_t ppid;
+    process_id parent; /* lower than its own id; 0 if the stream does not have it */
+    int32_t ns_pid;    /* from here on, as in struct process_event */
     char *command;
     char *python;
+    char *cgroup;
+    char *container;
+    char *pod;
 };
 
 struct profile_thread {
@@ -102,6 +107,9 @@ struct profile *profile_new(void);
 struct sink *profile_sink(struct profile *profile);
 void profile_free(struct profile *profile);
 DEFINE_AUTO(profile)
+
+/* Leaves out those that are only the ancestors of one. */
+size_t profile_python_processes(const struct profile *profile);
 
 /* The ticks of one class that did not become samples. */
 uint64_t profile_lost_ticks(const struct profile *profile, enum loss_class class);

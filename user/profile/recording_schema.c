@@ -18,7 +18,8 @@ const struct event_schema event_schemas[EVENT_END + 1] = {
         EVENT(start.unix_time_ns, FIELD_UNSIGNED),
         EVENT(start.period_ns, FIELD_UNSIGNED),
         EVENT(start.mode, FIELD_WORD, .domain = VOCABULARY_MODE),
-        EVENT(start.backend, FIELD_TEXT))},
+        EVENT(start.backend, FIELD_TEXT),
+        EVENT(start.several_processes, FIELD_BOOL))},
     [EVENT_EPOCH] = {17, NO_FIELDS},
     [EVENT_PROCESS] = {18, FIELDS(
         EVENT(process.id, FIELD_NEW_ID, .domain = IDS_PROCESS),

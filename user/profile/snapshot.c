@@ -61,6 +61,7 @@ static void release_process(struct snapshot_process *process)
     free(process->python);
     free(process->python_path);
     free(process->parent_command);
+    free(process->container);
 }
 
 void snapshot_free(struct snapshot *snapshot)

@@ -71,13 +71,14 @@ struct snapshot_process {
     char *python_path;
     int parent_pid; /* 0 unless it is here as a descendant */
     char *parent_command;
+    char *container;                 /* NULL unless it is in one, and is here as part of a host */
     struct snapshot_thread *threads; /* oldest first */
 };
 
 struct snapshot {
     struct tables *tables;
     bool has_variables;
-    struct snapshot_process *processes; /* parents before their children */
+    struct snapshot_process *processes; /* in a tree, parents before their children */
 };
 
 /* Returns NULL unless `thread` waits for a GIL that another thread of `process` holds. */

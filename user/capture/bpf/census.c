@@ -56,7 +56,7 @@ struct error *census_open(struct stream *stream, struct census **out)
     **out = (struct census){.stream = stream,
                             .bounds = TAKE(bounds),
                             .host_wide = reach_is_host_wide(reach),
-                            .is_open = reach_is_host_wide(reach) || reach->subprocesses,
+                            .is_open = reach_is_open(reach),
                             .exits_fd = exits_fd,
                             .give_up_ns = UINT64_MAX};
     return NULL;

@@ -1,6 +1,7 @@
 #include "os/launch.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -31,7 +32,14 @@ struct child_failure {
     int code;
 };
 
-__attribute__((noreturn)) static void run_child(char *const *argv, int channel)
+static bool redirect_streams(FILE *transcript)
+{
+    return dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO) >= 0 &&
+           dup2(fileno(transcript), STDOUT_FILENO) >= 0 &&
+           dup2(fileno(transcript), STDERR_FILENO) >= 0;
+}
+
+__attribute__((noreturn)) static void run_child(char *const *argv, FILE *transcript, int channel)
 {
     char go = 0;
     if (TEMP_FAILURE_RETRY(recv(channel, &go, 1, 0)) != 1)
@@ -41,14 +49,15 @@ __attribute__((noreturn)) static void run_child(char *const *argv, int channel)
     struct invoker invoker;
     if (!invoker_find(&invoker) || invoker_become(invoker)) {
         failure.step = FAILED_TO_EXEC;
-        execvp(argv[0], argv);
+        if (!transcript || redirect_streams(transcript))
+            execvp(argv[0], argv);
     }
     failure.code = errno;
     send(channel, &failure, sizeof(failure), MSG_NOSIGNAL);
     _exit(STATUS_NOT_RUN);
 }
 
-struct error *launch_hold(char *const *argv, struct launch **out)
+struct error *launch_hold(char *const *argv, FILE *transcript, struct launch **out)
 {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
@@ -57,7 +66,7 @@ struct error *launch_hold(char *const *argv, struct launch **out)
     pid_t pid = fork();
     if (pid == 0) {
         close(ends[0]);
-        run_child(argv, ends[1]);
+        run_child(argv, transcript, ends[1]);
     }
     int code = errno;
     close(ends[1]);

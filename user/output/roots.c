@@ -1,0 +1,34 @@
+#include "output/roots.h"
+
+#include <inttypes.h>
+
+#include "base/containers.h"
+#include "base/text.h"
+#include "output/label.h"
+
+static stack_id add_marker(struct tables *tables, stack_id caller, char *owned_label)
+{
+    AUTO(heap) char *label = owned_label;
+    return tables_add_stack(tables, caller, tables_add_marker(tables, label));
+}
+
+stack_id *roots_add(struct tables *tables, const struct profile *profile,
+                    struct output_options options)
+{
+    AUTO(heap) stack_id *of_process = xalloc(arrlenu(profile->processes) * sizeof(*of_process));
+    bool shows_processes = profile->start.several_processes && !options.merge_processes;
+    for (process_id id = 1; shows_processes && id < arrlenu(profile->processes); id++) {
+        const struct profile_process *process = &profile->processes[id];
+        of_process[id] = add_marker(
+            tables, of_process[process->parent],
+            text_format_printable("process %" PRId32 ":\"%s\"", process->pid, process->command));
+    }
+
+    stack_id *roots = xalloc(arrlenu(profile->threads) * sizeof(*roots));
+    for (thread_id id = 1; id < arrlenu(profile->threads); id++) {
+        roots[id] = of_process[profile->threads[id].process];
+        if (options.threads)
+            roots[id] = add_marker(tables, roots[id], label_thread(&profile->threads[id]));
+    }
+    return roots;
+}
