@@ -195,6 +195,31 @@ def test_an_id_that_fits_two_containers_is_refused(host):
     assert "fits two containers" in output
 
 
+@pytest.mark.usefixtures("tenants")
+@pytest.mark.parametrize(
+    ("arguments", "expected"),
+    [
+        (["--all"], EVERYONE - {"late"}),
+        (["--container", IDS["old"][:12]], {"old"}),
+        (["--cgroup", POD_CGROUP], {"nested"}),
+    ],
+)
+def test_dump_reaches_as_far_as_record(host, arguments, expected):
+    lines = host.run(BINARY, "dump", *arguments).splitlines()
+    assert {line.split()[-1] for line in lines if line.startswith("Process ")} == expected
+    containers = {line.split()[-1] for line in lines if line.startswith("Container ")}
+    assert containers == {IDS[name] for name in expected - {"bare"}}
+
+
+@pytest.mark.usefixtures("tenants")
+def test_a_report_tells_containers_apart(host):
+    summary = host.run(BINARY, "record", "--all", "-i", "-d", 0.2, "-o", "/run/all.pybpf")
+    assert f"container {IDS['nested'][:12]}, pod {POD}\n" in summary
+    for wanted in (IDS["old"], "ab1"):
+        text = host.run(BINARY, "report", "/run/all.pybpf", "--process", wanted, "-fraw", "-o-")
+        assert {line.split('"')[1] for line in text.splitlines()} == {" ".join(serving("old"))}
+
+
 def test_a_cgroup_that_does_not_exist_is_refused(host):
     output = host.run(BINARY, "record", "--cgroup", "/nowhere", "-o", "/run/out.svg", status=1)
     assert "no such cgroup: /nowhere" in output

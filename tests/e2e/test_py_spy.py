@@ -93,9 +93,10 @@ def test_speedscope_has_the_same_profiles_and_frames(household, tmp_path):
 # py-spy cannot dump a tree that has a shell in it.
 @pytest.mark.parametrize("household", [["env"]], indirect=True)
 @pytest.mark.parametrize("flags", [[], ["-s", "--full-filenames"]])
-def test_dump_is_the_same(household, flags):
+def test_dump_is_the_same_but_for_the_lines_on_waits(household, flags):
     line = ["dump", "-p", household, *flags]
-    assert unqualified(run(*line).stdout).strip() == py_spy(*line).strip()
+    ours = re.sub(r"^  sleeps .*\n", "", run(*line).stdout, flags=re.M)
+    assert unqualified(ours).strip() == py_spy(*line).strip()
 
 
 def test_json_dump_has_the_same_values_under_its_keys(household):
