@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import usage
 from harness import WORKLOADS, Target, python, running
-from profilers import SETTLE_S, Profiler, attached
+from profilers import Profiler, attached
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,10 @@ def busy_target(
     return running([python(version), WORKLOADS / "stolen_time.py", depth, idle_threads, shape])
 
 
-def measure(profiler: Profiler, target: Target, rate_hz: int, window_s: float) -> Window:
+def measure(
+    profiler: Profiler, target: Target, rate_hz: int, window_s: float, counted: str = "measure"
+) -> Window:
+    """The rate achieved is that of samples in the function `counted`."""
     target.send(window_s / 2)
     target.receive()
     baseline_share = float(target.receive())
@@ -53,7 +56,7 @@ def measure(profiler: Profiler, target: Target, rate_hz: int, window_s: float) -
             stolen_share=float(target.receive()) - baseline_share,
             cpu_share=cpu_share,
             bpf_share=bpf_share,
-            achieved_hz=session.samples_in("measure") / elapsed_s,
-            startup_cpu_s=cpu_before_s - cpu_share * SETTLE_S,
+            achieved_hz=session.samples_in(counted) / elapsed_s,
+            startup_cpu_s=cpu_before_s - cpu_share * profiler.settle_s,
             memory=memory,
         )

@@ -1,8 +1,8 @@
 """Two threads pass a byte to and fro as fast as they can, and one of them rests now and then.
 
 Usage: ping_pong.py [DEPTH]
-Prints its pid. For each line "SECONDS [REST]" on stdin it plays for that long, sleeping REST seconds
-after each 2,000 rounds, and prints JSON.
+Prints its pid. For each line "SECONDS [REST [WORK]]" on stdin it plays for that long and prints
+JSON. It sleeps REST seconds after each 2,000 rounds, and counts to WORK in each round.
 """
 
 import json
@@ -21,8 +21,10 @@ def echo():
         os.write(pong_in, os.read(ping_out, 1))
 
 
-def rally():
+def rally(work):
     for _ in range(2000):
+        for _ in range(work):
+            pass
         os.write(ping_in, b".")
         os.read(pong_out, 1)
 
@@ -38,12 +40,12 @@ def switches():
     return usage.ru_nvcsw + usage.ru_nivcsw
 
 
-def play(seconds, rest_seconds=0):
+def play(seconds, rest_seconds=0, work=0):
     rallies = rested = 0
     switches_before = switches()
     start = time.monotonic()
     while time.monotonic() - start < seconds:
-        rally()
+        rally(int(work))
         rallies += 1
         rested += rest(rest_seconds) if rest_seconds else 0
     took = time.monotonic() - start

@@ -1,0 +1,189 @@
+"""What wall mode and exact GC timing cost where they have most to do."""
+
+import json
+import os
+import subprocess
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from statistics import median
+from typing import TypeVar
+
+import usage
+from harness import (
+    PYBPFPROF,
+    WORKLOADS,
+    Effort,
+    Target,
+    print_table,
+    print_targets,
+    python,
+    running,
+    spread,
+)
+from profilers import OURS, PY_SPY, Profiler, attached
+from windows import Window, busy_target, measure
+
+VERSION = "3.13"
+RATE_HZ = 100
+DEPTH = 50
+SLEEPERS = 1000
+SLEEPERS_READ_S = 2  # enough to have read each of them once, which is a cost of attaching
+SWITCHES_PER_S = 50_000
+COLLECTIONS_PER_S = 1000
+
+WALL = OURS.with_flags("--idle")
+PEER = PY_SPY.with_flags("--idle")
+LINE_UP = (OURS, WALL, PEER)
+
+T = TypeVar("T")
+Verdict = tuple[str, str, bool]
+
+
+def take_turns(effort: Effort, one: Callable[[Profiler], T]) -> dict[Profiler, list[T]]:
+    results = defaultdict(list)
+    for _ in range(effort.rounds):
+        for profiler in LINE_UP:
+            results[profiler].append(one(profiler))
+    return results
+
+
+def print_windows(title: str, results: dict[Profiler, list[Window]]) -> None:
+    rows = [
+        (
+            profiler.name,
+            spread((100 * w.stolen_share for w in windows), 2),
+            spread((100 * w.cpu_share for w in windows), 2),
+        )
+        for profiler, windows in results.items()
+    ]
+    print_table(title, ("profiler", "taken from the target, %", "own CPU, %"), rows)
+
+
+def sleeping_threads(effort: Effort) -> list[Verdict]:
+    window_s = 2.5 * effort.window_s  # a whole second, since open waits are cut once in each
+    # One sample of py-spy's can outlast the window, so it need only see the window's caller.
+    with busy_target(VERSION, DEPTH, SLEEPERS) as target:
+        results = take_turns(
+            effort,
+            lambda p: measure(
+                replace(p, settle_s=SLEEPERS_READ_S), target, RATE_HZ, window_s, "serve"
+            ),
+        )
+    print_windows(f"Beside {SLEEPERS:,} sleeping threads", results)
+    stolen = median(w.stolen_share for w in results[WALL])
+    own = median(w.cpu_share for w in results[WALL])
+    return [
+        (f"{SLEEPERS:,} sleepers: under 0.5% from the target", f"{stolen:.2%}", stolen < 0.005),
+        (f"{SLEEPERS:,} sleepers: under 1% of a CPU", f"{own:.2%}", own < 0.01),
+    ]
+
+
+def attach_and_detach_ms(pid: int) -> tuple[float, float, float]:
+    """Until every thread's samples begin, from the end of the last, and the whole run's CPU."""
+    command = [str(PYBPFPROF), "record", "-i", "-p", str(pid), "-d", "1", "-f", "jsonl", "-o", "-"]
+    before = os.times()
+    start_ns = time.monotonic_ns()
+    output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    end_ns = time.monotonic_ns()
+    after = os.times()
+    cpu_s = after.children_user + after.children_system
+    cpu_s -= before.children_user + before.children_system
+    first_ns: dict[int, int] = {}
+    last_ns = 0
+    for event in map(json.loads, output.splitlines()):
+        if event["type"] == "sample":
+            first_ns.setdefault(event["tid"], event["time_ns"])
+            last_ns = max(last_ns, event["time_ns"] + event["duration_ns"])
+    return (max(first_ns.values()) - start_ns) / 1e6, (end_ns - last_ns) / 1e6, cpu_s * 1e3
+
+
+def attaching(effort: Effort) -> None:
+    rows = []
+    for sleepers in (0, SLEEPERS):
+        with busy_target(VERSION, DEPTH, sleepers) as target:
+            times = [attach_and_detach_ms(target.pid) for _ in range(effort.rounds)]
+        rows.append((f"{sleepers:,}", *(spread(column, 0) for column in zip(*times, strict=True))))
+    header = ("sleeping threads", "attach, ms", "detach, ms", "CPU for a run of 1 s, ms")
+    print_table("Attaching in wall mode", header, rows)
+
+
+@dataclass(frozen=True)
+class Game:
+    lost_share: float
+    cpu_share: float
+    switches_per_s: float  # with no profiler
+    bpf_us_per_switch: float  # 0 outside usage.bpf_statistics()
+
+
+def play(target: Target, seconds: float, work: int) -> dict[str, float]:
+    target.send(f"{seconds} 0 {work}")
+    score: dict[str, float] = json.loads(target.receive())
+    return score
+
+
+def pace(target: Target) -> int:
+    """The work in each round that slows the game to SWITCHES_PER_S."""
+    trial = 1500
+    bare_s, slowed_s = (
+        median(1 / play(target, 0.1, work)["switches_per_s"] for _ in range(5))
+        for work in (0, trial)
+    )
+    return max(0, round(trial * (1 / SWITCHES_PER_S - bare_s) / (slowed_s - bare_s)))
+
+
+def watch_game(profiler: Profiler, target: Target, seconds: float, work: int) -> Game:
+    alone = play(target, seconds, work)
+    with attached(profiler, target.pid, RATE_HZ) as session:
+        cpu_before_s, bpf_before_s = usage.cpu_s(session.pid), usage.bpf_run_time_s(session.pid)
+        watched = play(target, seconds, work)
+        played_s = watched["played_ns"] / 1e9
+        cpu_share = (usage.cpu_s(session.pid) - cpu_before_s) / played_s
+        bpf_share = (usage.bpf_run_time_s(session.pid) - bpf_before_s) / played_s
+        session.stop()
+        session.samples_in("rally")
+    return Game(
+        lost_share=1 - watched["rounds_per_s"] / alone["rounds_per_s"],
+        cpu_share=cpu_share,
+        switches_per_s=alone["switches_per_s"],
+        bpf_us_per_switch=1e6 * bpf_share / watched["switches_per_s"],
+    )
+
+
+def ping_pong(effort: Effort) -> list[Verdict]:
+    with running([python(VERSION), WORKLOADS / "ping_pong.py", DEPTH]) as target:
+        work = pace(target)
+        results = take_turns(effort, lambda p: watch_game(p, target, effort.window_s, work))
+        with usage.bpf_statistics():
+            timed = [watch_game(WALL, target, effort.window_s, work) for _ in range(effort.rounds)]
+    rows = [
+        (
+            profiler.name,
+            spread((g.switches_per_s for g in games), 0),
+            spread(100 * g.lost_share for g in games),
+            spread(100 * g.cpu_share for g in games),
+        )
+        for profiler, games in results.items()
+    ]
+    header = ("profiler", "switches a second without it", "throughput lost, %", "own CPU, %")
+    print_table("Ping-pong", header, rows)
+    print(f"\nBPF run time: {spread((g.bpf_us_per_switch for g in timed), 2)} µs a switch.")
+    lost = median(g.lost_share for g in results[WALL])
+    return [(f"{SWITCHES_PER_S:,} switches a second: under 10% lost", f"{lost:.1%}", lost < 0.1)]
+
+
+def collections(effort: Effort) -> list[Verdict]:
+    with running([python(VERSION), WORKLOADS / "collecting.py", COLLECTIONS_PER_S]) as target:
+        results = take_turns(effort, lambda p: measure(p, target, RATE_HZ, effort.window_s))
+    print_windows(f"With {COLLECTIONS_PER_S:,} collections a second", results)
+    lost = median(w.stolen_share for w in results[WALL])
+    claim = f"{COLLECTIONS_PER_S:,} collections a second: under 2% lost"
+    return [(claim, f"{lost:.2%}", lost < 0.02)]
+
+
+def run(effort: Effort) -> None:
+    verdicts = sleeping_threads(effort)
+    attaching(effort)
+    verdicts += ping_pong(effort) + collections(effort)
+    print_targets("Targets for wall mode and GC timing", verdicts)
