@@ -14,7 +14,7 @@ INCLUDES := -Iuser -I. -isystem $(BUILD)/generated
 C_DIALECT := -std=gnu11 -D_GNU_SOURCE
 COMPILE = $(CC) $(C_DIALECT) $(WARNINGS) $(INCLUDES) $(CPPFLAGS) $(CFLAGS) -MD -MP
 SANITIZE := -O1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
-LDLIBS := $(if $(WITH_BPF),-lbpf) -lelf -lz -lm
+LDLIBS := $(if $(WITH_BPF),-lbpf) -ldw -lelf -lz -lm
 
 # Version 3 of the instruction set has the 32-bit jumps that Linux 6.1's verifier needs to follow
 # our bounds checks.

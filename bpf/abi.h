@@ -9,6 +9,7 @@
 #include "cpython/gc.h"
 #include "cpython/instruction.h"
 #include "cpython/walk.h"
+#include "native/unwind.h"
 #include "profile/loss.h"
 
 /* Fixed before the programs are loaded, so that the verifier removes what is not used. */
@@ -19,6 +20,8 @@ struct settings {
     uint32_t exception_only;
     uint32_t opcodes;
     uint32_t wall;
+    uint32_t native;
+    uint32_t kernel;
     uint32_t many;       /* processes can become targets by themselves */
     uint32_t whole_host; /* and all do, not only the children of targets */
 };
@@ -125,7 +128,41 @@ enum {
     CODE_IS_GC = 1,
     CODE_IS_TRUNCATION,
     CODE_IS_SUBINTERPRETER, /* `offset_bytes` is its id */
-    STACK_MARKERS = 3,
+    CODE_IS_END_OF_C, /* C frames come before it; `offset_bytes` says whether they reach the root */
+    CODE_IS_ENTRY,    /* as in struct python_step, with the position in `offset_bytes` */
+};
+
+/* Marks a raw_frame whose `code` is an address in the kernel. Those come first of all. */
+#define OFFSET_IS_KERNEL (OFFSET_NOT_STARTED - 1)
+
+enum {
+    KERNEL_MAX_FRAMES = 64,
+    /* Each C frame can have an entry, and there are a few markers. */
+    STACK_CAPACITY = KERNEL_MAX_FRAMES + 2 * UNWIND_MAX_FRAMES + WALK_MAX_FRAMES + 4,
+};
+
+/* The `code` of a C frame, whose `offset_bytes` is into its module. `end` is as in struct c_frame.
+ */
+static inline uint64_t native_code(uint32_t module, uint32_t end)
+{
+    return (uint64_t)end << 32 | module << 8;
+}
+
+static inline uint32_t native_module(uint64_t code)
+{
+    return (uint32_t)code >> 8;
+}
+
+static inline uint32_t native_end(uint64_t code)
+{
+    return (uint32_t)(code >> 32);
+}
+
+/* Which of the loader's code ranges are an image's. */
+struct code_map {
+    uint32_t first_range;
+    uint32_t range_count;
+    uint32_t serial; /* never 0, and never used again */
 };
 
 struct raw_frame {
@@ -136,12 +173,18 @@ struct raw_frame {
 struct stack_record {
     struct record head;
     uint64_t id;
-    struct raw_frame frames[WALK_MAX_FRAMES + STACK_MARKERS]; /* top first, to the record's end */
+    struct raw_frame frames[STACK_CAPACITY]; /* top first, to the record's end */
 };
+
+static inline size_t stack_record_depth(size_t size_bytes)
+{
+    return (size_bytes - __builtin_offsetof(struct stack_record, frames)) /
+           sizeof(struct raw_frame);
+}
 
 struct thread_record {
     struct record head;
-    uint64_t ident; /* as in struct py_thread */
+    uint64_t ident; /* as in struct py_thread; 0 while it has been seen only in C */
 };
 
 enum sample_flag {

@@ -7,6 +7,7 @@
 
 #include <bpf/bpf_helpers.h>
 
+#include "native/unwind.h"
 #include "vmlinux/kernel.h"
 
 /* What a task that is in the kernel was doing in user space. */
@@ -36,6 +37,14 @@ static inline struct user_call read_user_call(struct task_struct *task)
     const struct pt_regs *registers = (void *)bpf_task_pt_regs(task);
     return (struct user_call){
         (int64_t)registers->orig_ax, {registers->di, registers->si}, registers->sp, registers->ip};
+}
+
+#define UNWIND_MACHINE UNWIND_X86_64
+
+static inline void read_user_registers(struct task_struct *task, struct registers *out)
+{
+    const struct pt_regs *registers = (void *)bpf_task_pt_regs(task);
+    *out = (struct registers){registers->ip, registers->sp, registers->bp, 0, true};
 }
 
 #elif defined(TARGET_aarch64)
@@ -72,6 +81,15 @@ static inline struct user_call read_user_call(struct task_struct *task)
                               {registers->orig_x0, registers->regs[1]},
                               registers->sp,
                               registers->pc};
+}
+
+#define UNWIND_MACHINE UNWIND_AARCH64
+
+static inline void read_user_registers(struct task_struct *task, struct registers *out)
+{
+    const struct pt_regs *registers = (void *)bpf_task_pt_regs(task);
+    *out = (struct registers){registers->pc, registers->sp, registers->regs[29],
+                              registers->regs[30], true};
 }
 
 #else

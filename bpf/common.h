@@ -9,8 +9,6 @@
 #include <bpf/bpf_core_read.h>
 #include <bpf/bpf_helpers.h>
 
-#include "bpf/arch.h"
-
 /* A BPF function takes five arguments at most, and the code shared with user space has more. */
 #define inline inline __attribute__((always_inline))
 
@@ -24,6 +22,7 @@ static inline bool memory_read(struct memory *memory, uint64_t from, void *to, s
 }
 
 #include "bpf/abi.h"
+#include "bpf/arch.h"
 #include "cpython/exception.h"
 #include "cpython/gil.h"
 
@@ -31,6 +30,7 @@ static inline bool memory_read(struct memory *memory, uint64_t from, void *to, s
 struct thread_memo {
     uint32_t image; /* the rest is about this one */
     bool announced;
+    bool announced_ident;
     bool exited;
     bool lost_switch;
     remote_addr state; /* the thread state that it was last found in */
@@ -64,7 +64,17 @@ struct budget {
     uint64_t debt_ns;
 };
 
+/* The rule for one address, as last looked up. */
+struct unwind_slot {
+    remote_addr address;
+    uint32_t map_serial;
+    uint32_t module;
+    uint32_t offset;
+    struct unwind_rule rule;
+};
+
 enum {
+    UNWIND_SLOTS = 256,
     CODE_SLOTS = 512,
     WAIT_SITES = 256,
     HASHED_BYTES = 256,
@@ -101,6 +111,9 @@ struct scratch {
     struct {
         int outcome;
         uint32_t depth;
+        uint32_t calls; /* the Python frames among those */
+        uint32_t entries_left;
+        remote_addr cframe;
         remote_addr gc_frame;
         uint64_t stamp; /* slots with another are stale */
         uint64_t serial;
@@ -114,6 +127,19 @@ struct scratch {
         } object;
     } stacking;
 
+    struct {
+        bool is_taken; /* the stack has been begun, and the next take_stack() goes on with it */
+        bool is_whole;
+        uint32_t low;
+        uint32_t high;
+        uint64_t key;
+        remote_addr top;
+        struct registers registers;
+        struct code_map map;
+        uint32_t kernel_depth;
+        uint64_t kernel[KERNEL_MAX_FRAMES];
+    } native;
+
     struct budget tick_budget;
 
     struct {
@@ -126,6 +152,7 @@ struct scratch {
     struct walk walk;
     struct code_slot slots[CODE_SLOTS];
     struct wait_site sites[WAIT_SITES];
+    struct unwind_slot unwind_slots[UNWIND_SLOTS];
     struct code_record code;
     struct stack_record stack;
 };
@@ -144,6 +171,13 @@ struct {
     __type(value, struct runtime);
     __uint(max_entries, 1);
 } runtimes __weak SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __type(key, uint32_t); /* image */
+    __type(value, struct code_map);
+    __uint(max_entries, 1);
+} code_maps __weak SEC(".maps");
 
 /* Images that the loader has found to lie outside the chosen container or cgroup. */
 struct {
@@ -185,6 +219,10 @@ int identify_nested(uint64_t thread, uint64_t leader, struct record *out);
 /* Finds the current thread's state. Returns 0 if it is not running Python code. */
 int find_thread(struct scratch *scratch, const struct runtime *runtime, struct thread_memo *memo);
 
+/* Begins a stack with the kernel's frames and the C frames, as far as they are wanted. take_stack()
+ * must follow, and then does without Python frames if find_thread() found none. */
+int take_c_frames(struct scratch *scratch);
+
 /* Walks scratch->thread and has its stack defined, with a GC marker above `gc_frame` if that is
  * one of its frames. Returns STACK_TAKEN or an enum loss_reason. */
 int take_stack(struct scratch *scratch, const struct runtime *runtime, struct thread_memo *memo,
@@ -217,6 +255,26 @@ static inline uint64_t hash_mix(uint64_t hash, uint64_t value)
 {
     hash = (hash ^ value) * 0x9e3779b97f4a7c15ULL;
     return hash ^ hash >> 32;
+}
+
+static inline void begin_stack(struct scratch *scratch)
+{
+    scratch->stack.id = scratch->stacking.salt = controls.salt;
+    scratch->stacking.depth = 0;
+    /* The loader reads a stack as its process's, and defines none for a process that it ignores. */
+    if (settings.native || settings.kernel)
+        scratch->stack.id = hash_mix(scratch->stack.id, scratch->life);
+}
+
+static inline void push_frame(struct scratch *scratch, uint64_t code, uint32_t offset_bytes)
+{
+    uint64_t index = scratch->stacking.depth;
+    barrier_var(index);
+    if (index >= STACK_CAPACITY)
+        return;
+    scratch->stack.frames[index] = (struct raw_frame){code, offset_bytes};
+    scratch->stacking.depth = index + 1;
+    scratch->stack.id = hash_mix(scratch->stack.id, code + offset_bytes * 0xff51afd7ed558ccdULL);
 }
 
 static inline void count_losses(enum loss_reason reason, uint64_t count)
@@ -294,12 +352,27 @@ static inline struct thread_memo *task_memo(struct task_struct *task, uint32_t i
 /* The loader is woken for this, to learn the name of scratch->thread while it lives. */
 static inline bool announce_thread(struct scratch *scratch, struct thread_memo *memo)
 {
-    if (!memo->announced) {
+    if (!memo->announced || (scratch->thread.ident && !memo->announced_ident)) {
         struct thread_record record = {.head = scratch->now, .ident = scratch->thread.ident};
         record.head.type = RECORD_THREAD;
         memo->announced = send(&record, sizeof(record), true);
+        memo->announced_ident = scratch->thread.ident;
     }
     return memo->announced;
+}
+
+/* Only a program itself has the context that this takes. */
+static inline void note_kernel_frames(void *context, bool in_kernel)
+{
+    struct record now = {};
+    struct target *target = settings.kernel ? current_target(&now) : NULL;
+    struct scratch *scratch = target ? enter_target(target, &now) : NULL;
+    if (!scratch)
+        return;
+    long size_bytes = in_kernel ? bpf_get_stack(context, scratch->native.kernel,
+                                                sizeof(scratch->native.kernel), 0)
+                                : 0;
+    scratch->native.kernel_depth = size_bytes > 0 ? (uint64_t)size_bytes / 8 : 0;
 }
 
 /* What take_stack() found, as enum sample_flag. */

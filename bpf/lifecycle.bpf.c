@@ -123,10 +123,14 @@ static inline void forget_image(uint32_t image)
 {
     bpf_map_delete_elem(&runtimes, &image);
     bpf_map_delete_elem(&ignored, &image);
+    bpf_map_delete_elem(&code_maps, &image);
 }
 
 static inline bool copy_runtime(uint32_t from_image, uint32_t to_image)
 {
+    const struct code_map *map = bpf_map_lookup_elem(&code_maps, &from_image);
+    if (map)
+        bpf_map_update_elem(&code_maps, &to_image, map, BPF_ANY);
     const struct runtime *runtime = bpf_map_lookup_elem(&runtimes, &from_image);
     return runtime && bpf_map_update_elem(&runtimes, &to_image, runtime, BPF_ANY) == 0;
 }

@@ -18,6 +18,11 @@ enum {
 static inline uint64_t site_key(struct scratch *scratch, const struct layout *layout,
                                 remote_addr gc_frame)
 {
+    if (!scratch->thread.address) {
+        struct user_call call = read_user_call(bpf_get_current_task_btf());
+        return hash_mix(hash_mix(hash_mix(controls.salt, scratch->life), call.pc),
+                        call.stack_pointer);
+    }
     uint64_t *words = scratch->sched.top_frame;
     if (!READ_PREFIX(CURRENT_MEMORY, scratch->thread.frame, scratch->sched.top_frame,
                      layout->frame_read_bytes))
@@ -45,6 +50,8 @@ __noinline int take_stack_within_budget(struct scratch *scratch, const struct ru
 
     bool wanted = debt_ns < THRIFT_DEBT_NS || !known || now_ns - site->walked_ns > STALE_SITE_NS;
     if (wanted && debt_ns < 2 * THRIFT_DEBT_NS) {
+        if (settings.native || settings.kernel)
+            take_c_frames(scratch);
         int outcome = take_stack(scratch, runtime, memo, gc_frame);
         budget_charge(&scratch->sched.budget, now_ns, WALK_SHARE, MAX_CHARGE_NS);
         if (outcome == LOSS_NO_PYTHON_FRAMES)
@@ -89,11 +96,11 @@ static inline void describe_python(struct scratch *scratch, const struct target 
     } else if (in_python && py_thread_holds_gil(CURRENT_MEMORY, runtime, &scratch->thread)) {
         record->at.flags |= SAMPLE_GIL;
     }
-    if (!in_python)
+    if (!in_python && !settings.native)
         return;
 
     remote_addr gc_frame = target->gc.collector == scratch->now.tid ? target->gc.frame : 0;
-    if (!gc_frame && on_futex && is_stopped_for_gc(scratch, runtime))
+    if (!gc_frame && on_futex && in_python && is_stopped_for_gc(scratch, runtime))
         gc_frame = scratch->thread.frame;
     take_stack_within_budget(scratch, runtime, memo, gc_frame, &record->at);
 }
@@ -129,9 +136,12 @@ static inline void leave_cpu(struct task_struct *task, bool preempted)
     record->holder = 0;
     if (preempted || task->__state == TASK_RUNNING)
         record->at.flags |= SAMPLE_PREEMPTED;
+    // NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): the macro sets it for any real size
     else if (BPF_CORE_READ_BITFIELD(task, in_iowait))
         record->at.flags |= SAMPLE_AWAITS_DISK;
     memo->awaited_gil = 0;
+    if (settings.native)
+        report_new_code(target, &now);
     describe_python(scratch, target, runtime, memo, call.stack_pointer, record);
     send_switch(memo, record, sizeof(*record), &record->at.flags);
 }
@@ -159,6 +169,7 @@ static inline void enter_cpu(struct task_struct *task)
 SEC("tp_btf/sched_switch")
 int on_switch(uint64_t *arguments)
 {
+    note_kernel_frames(arguments, true);
     leave_cpu((struct task_struct *)arguments[1], (bool)arguments[0]);
     enter_cpu((struct task_struct *)arguments[2]);
     return 0;
@@ -184,6 +195,7 @@ static inline void report_release(remote_addr gil, uint32_t image)
         state.last_holder != scratch->thread.address)
         return;
     remote_addr gc_frame = target->gc.collector == record.head.tid ? target->gc.frame : 0;
+    scratch->native.kernel_depth = 0;
     take_stack_within_budget(scratch, runtime, memo, gc_frame, &record.at);
     send(&record, sizeof(record), false);
 }

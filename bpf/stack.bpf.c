@@ -10,17 +10,6 @@ struct stacking {
     const struct runtime *runtime;
 };
 
-static inline void push_frame(struct scratch *scratch, uint64_t code, uint32_t offset_bytes)
-{
-    uint64_t index = scratch->stacking.depth;
-    barrier_var(index);
-    if (index >= WALK_MAX_FRAMES + STACK_MARKERS)
-        return;
-    scratch->stack.frames[index] = (struct raw_frame){code, offset_bytes};
-    scratch->stacking.depth = index + 1;
-    scratch->stack.id = hash_mix(scratch->stack.id, code + offset_bytes * 0xff51afd7ed558ccdULL);
-}
-
 static inline void push_gc_marker(struct scratch *scratch)
 {
     push_frame(scratch, CODE_IS_GC, 0);
@@ -47,6 +36,31 @@ static inline long stop_unless_skipped(struct scratch *scratch, enum walk_result
     }
 }
 
+/* Tells the loader where on the C stack the call of the eval loop is that ran the frames so far. An
+ * entry frame lies in it, or else a cframe does. */
+static inline void push_entry(struct scratch *scratch, const struct layout *layout)
+{
+    if (!settings.native || !scratch->stacking.entries_left || !scratch->walk.frame.is_entry ||
+        !layout_has(layout->frame_owner))
+        return;
+    remote_addr position = scratch->walk.frame.address;
+    if (layout_has(layout->frame_is_entry)) {
+        position = scratch->stacking.cframe;
+        scratch->stacking.cframe =
+            memory_pointer(CURRENT_MEMORY, position + layout->cframe_previous);
+    }
+    scratch->stacking.entries_left--;
+    push_frame(scratch, CODE_IS_ENTRY, position - scratch->native.top);
+}
+
+static inline long skip_or_stop(struct scratch *scratch, const struct layout *layout,
+                                enum walk_result result)
+{
+    if (result == WALK_SKIP)
+        push_entry(scratch, layout);
+    return stop_unless_skipped(scratch, result);
+}
+
 static long stack_step(uint32_t index, struct stacking *stacking)
 {
     struct scratch *scratch = stacking->scratch;
@@ -57,7 +71,7 @@ static long stack_step(uint32_t index, struct stacking *stacking)
         push_gc_marker(scratch);
     enum walk_result result = walk_step(CURRENT_MEMORY, layout, &scratch->walk);
     if (result != WALK_FRAME)
-        return stop_unless_skipped(scratch, result);
+        return skip_or_stop(scratch, layout, result);
 
     struct code_slot *slot = &scratch->slots[hash_mix(0, frame->code) % CODE_SLOTS];
     if (slot->address != frame->code || slot->stamp != scratch->stacking.stamp) {
@@ -70,16 +84,18 @@ static long stack_step(uint32_t index, struct stacking *stacking)
     result = walk_locate(CURRENT_MEMORY, layout, frame, slot->start_bytes, slot->size_bytes,
                          &offset_bytes);
     if (result != WALK_FRAME)
-        return stop_unless_skipped(scratch, result);
-    if (scratch->stacking.depth - scratch->in_gc >= WALK_MAX_FRAMES) {
+        return skip_or_stop(scratch, layout, result);
+    if (scratch->stacking.calls >= WALK_MAX_FRAMES) {
         scratch->truncated = true;
         return stop(scratch, STACK_TAKEN);
     }
-    if (settings.opcodes && scratch->stacking.depth == scratch->in_gc) {
+    if (settings.opcodes && !scratch->stacking.calls) {
         scratch->top.frame = *frame;
         scratch->top.offset_bytes = offset_bytes;
     }
     push_frame(scratch, slot->id, offset_bytes);
+    scratch->stacking.calls++;
+    push_entry(scratch, layout);
     return 0;
 }
 
@@ -103,7 +119,7 @@ static inline bool define_stack(struct scratch *scratch)
         return true;
     uint64_t depth = scratch->stacking.depth;
     barrier_var(depth);
-    if (depth > WALK_MAX_FRAMES + STACK_MARKERS)
+    if (depth > STACK_CAPACITY)
         return false;
     scratch->stack.head = scratch->now;
     scratch->stack.head.type = RECORD_STACK;
@@ -120,13 +136,21 @@ __noinline int take_stack(struct scratch *scratch, const struct runtime *runtime
 {
     if (!scratch || !runtime || !memo)
         return LOSS_UNREADABLE;
-    scratch->in_gc = scratch->truncated = false;
-    scratch->stack.id = scratch->stacking.salt = controls.salt;
+    bool has_c_frames = settings.native && scratch->native.is_taken;
+    if (!scratch->native.is_taken)
+        begin_stack(scratch);
+    scratch->native.is_taken = scratch->in_gc = scratch->truncated = false;
+    if (has_c_frames && !scratch->thread.address)
+        return announce_thread(scratch, memo) && define_stack(scratch) ? STACK_TAKEN
+                                                                       : LOSS_BUFFER_FULL;
+
+    scratch->stacking.entries_left = has_c_frames ? UNWIND_MAX_FRAMES : 0;
+    scratch->stacking.cframe = scratch->thread.cframe;
     scratch->stacking.stamp = slot_stamp(scratch, &runtime->layout);
     scratch->stacking.outcome = LOSS_BETWEEN_FRAMES;
     scratch->stacking.gc_frame = gc_frame;
     scratch->stacking.hashed_filename = 0;
-    scratch->stacking.depth = 0;
+    scratch->stacking.calls = 0;
 
     walk_start(&scratch->walk, &scratch->thread);
     struct stacking stacking = {scratch, runtime};
@@ -136,7 +160,7 @@ __noinline int take_stack(struct scratch *scratch, const struct runtime *runtime
         memo->state = 0;
         return scratch->stacking.outcome;
     }
-    if (scratch->stacking.depth == scratch->in_gc)
+    if (!scratch->stacking.calls && !has_c_frames)
         return LOSS_NO_PYTHON_FRAMES;
 
     if (gc_frame == GC_BELOW_ROOT)

@@ -98,8 +98,10 @@ __noinline int find_thread(struct scratch *scratch, const struct runtime *runtim
 {
     if (!scratch || !runtime || !memo)
         return 0;
-    if (!recall_state(scratch, runtime, memo) && !search_state(scratch, runtime, memo))
+    if (!recall_state(scratch, runtime, memo) && !search_state(scratch, runtime, memo)) {
+        scratch->thread.ident = 0;
         return 0;
+    }
 
     remote_addr interp = scratch->thread.interp;
     scratch->interp_id =

@@ -48,6 +48,20 @@ static inline remote_addr find_gc_frame(const struct scratch *scratch, const str
     return gc_trigger_frame(CURRENT_MEMORY, &runtime->layout, scratch->thread.interp);
 }
 
+static inline int take_whole_stack(struct scratch *scratch, const struct runtime *runtime,
+                                   struct thread_memo *memo, remote_addr gc_frame,
+                                   struct position *at)
+{
+    if (settings.native || settings.kernel)
+        take_c_frames(scratch);
+    int outcome = take_stack(scratch, runtime, memo, gc_frame);
+    if (outcome == STACK_TAKEN) {
+        at->stack = scratch->stack.id;
+        at->flags |= stack_flags(scratch);
+    }
+    return outcome;
+}
+
 static inline int take_python(struct scratch *scratch, const struct target *target,
                               const struct runtime *runtime, struct thread_memo *memo,
                               struct position *at)
@@ -59,13 +73,10 @@ static inline int take_python(struct scratch *scratch, const struct target *targ
     if (settings.exception_only && !has_exception(runtime, scratch->thread.address))
         return LOSS_WITHOUT_EXCEPTION;
 
-    int outcome = take_stack(scratch, runtime, memo, find_gc_frame(scratch, target, runtime, at));
-    if (outcome == STACK_TAKEN) {
-        at->stack = scratch->stack.id;
-        at->flags |= stack_flags(scratch);
-        if (settings.opcodes)
-            send_instruction(scratch, runtime);
-    }
+    int outcome =
+        take_whole_stack(scratch, runtime, memo, find_gc_frame(scratch, target, runtime, at), at);
+    if (outcome == STACK_TAKEN && settings.opcodes && scratch->stacking.calls)
+        send_instruction(scratch, runtime);
     return outcome;
 }
 
@@ -76,10 +87,13 @@ static inline int take_sample(struct scratch *scratch, struct target *target,
         return LOSS_NO_PYTHON_FRAMES;
     struct sample_record sample = {.head = scratch->now, .duration_ns = controls.period_ns};
     int outcome = LOSS_NO_PYTHON_FRAMES;
-    if (find_thread(scratch, runtime, memo))
-        outcome = take_python(scratch, target, runtime, memo, &sample.at);
-    else
+    bool in_python = find_thread(scratch, runtime, memo);
+    if (!in_python || settings.native)
         report_new_code(target, &scratch->now);
+    if (in_python)
+        outcome = take_python(scratch, target, runtime, memo, &sample.at);
+    else if (settings.native && !settings.gil_only && !settings.exception_only)
+        outcome = take_whole_stack(scratch, runtime, memo, 0, &sample.at);
     /* In wall mode, time outside Python is part of a thread's life too. */
     if (outcome != STACK_TAKEN && !(settings.wall && outcome == LOSS_NO_PYTHON_FRAMES))
         return outcome;
@@ -130,9 +144,12 @@ __noinline int on_tick(uint64_t timer_ns, uint64_t pc)
 SEC("perf_event")
 int on_perf_event(struct perf_context *context)
 {
-    if (context->address)
+    if (context->address) {
         on_gc_flag(context->address);
-    else
-        on_tick(context->sample_period, context->registers[REGISTER_PC]);
+        return 0;
+    }
+    uint64_t pc = context->registers[REGISTER_PC];
+    note_kernel_frames(context, is_kernel_address(pc));
+    on_tick(context->sample_period, pc);
     return 0;
 }

@@ -160,7 +160,7 @@ guest_kernel() {
 }
 
 setup_build() {
-    apt_packages gcc make libc6-dev clang 'bpftool|linux-tools-generic' libbpf-dev libelf-dev \
+    apt_packages gcc make libc6-dev clang 'bpftool|linux-tools-generic' libbpf-dev libelf-dev libdw-dev \
         zlib1g-dev libstb-dev python3
 }
 

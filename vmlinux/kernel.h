@@ -79,6 +79,7 @@ struct pt_regs {
     unsigned long di;
     unsigned long si;
     unsigned long ip;
+    unsigned long bp;
     unsigned long sp; /* both */
     int syscallno;    /* arm64 */
     unsigned long long orig_x0;

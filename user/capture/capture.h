@@ -25,6 +25,8 @@ struct capture_options {
     enum mode mode;
     uint64_t period_ns;
     bool opcodes;
+    bool native;
+    bool kernel;
     struct reach reach;
     bool allow_unsafe_kernel; /* attach even where reads from a perf interrupt can deadlock */
 };

@@ -16,8 +16,7 @@ thread_id roster_add_thread(struct roster *roster, uint64_t time_ns, process_id 
                             const char *name);
 
 /* Announces the thread again if this is news. */
-void roster_name_thread(struct roster *roster, uint64_t time_ns, thread_id thread,
-                        const char *name);
+void roster_name_thread(struct roster *roster, uint64_t time_ns, thread_id id, const char *name);
 
 void roster_end_thread(struct roster *roster, uint64_t time_ns, thread_id thread);
 

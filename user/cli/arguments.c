@@ -31,7 +31,9 @@ static void syntax_release(struct syntax *syntax)
 static void add_long(struct syntax *syntax, const char *name, const struct cli_option *option)
 {
     struct option entry = {.name = name,
-                           .has_arg = option->value ? required_argument : no_argument,
+                           .has_arg = option->value          ? required_argument
+                                      : option->takes_suffix ? optional_argument
+                                                             : no_argument,
                            .val = CODE_FIRST_LONG + (int)(option - cli_options)};
     arrput(syntax->longs, entry);
     arrput(syntax->names, name);

@@ -36,6 +36,16 @@ static struct error *set_cgroup(struct arguments *arguments, const char *value)
     return set_once(&arguments->capture.reach.cgroup, value);
 }
 
+static struct error *set_native(struct arguments *arguments, const char *value)
+{
+    static const char *const levels[] = {"work", "all"};
+    size_t level = 0;
+    TRY(words_choose(value, levels, COUNT_OF(levels), &level));
+    arguments->capture.native = true;
+    arguments->output.shape.all_native = level == 1;
+    return NULL;
+}
+
 static struct error *set_rate(struct arguments *arguments, const char *value)
 {
     return value_rate(value, &arguments->capture.period_ns);
@@ -260,6 +270,11 @@ const struct cli_option cli_options[] = {
      .help = "the same as --mode gil"},
     {.name = "idle", .letter = 'i', .implied = "wall", .commands = SAMPLERS, .apply = use_idle,
      .help = "the same as --mode wall"},
+    {.name = "native", .letter = 'n', .implied = "work", .takes_suffix = true,
+     .commands = SAMPLERS | READERS, .apply = set_native,
+     .help = "C frames too; --native=all also shows the interpreter's own plumbing"},
+    {.name = "kernel", .commands = SAMPLERS, .flag = FLAG(capture.kernel),
+     .help = "the kernel's frames on top"},
     {.name = "opcodes", .commands = SAMPLERS, .flag = FLAG(capture.opcodes),
      .help = "note the bytecode instruction of each top frame, for the text and jsonl formats"},
     {.name = "backend", .value = "NAME", .initial = "auto", .commands = SAMPLERS | COMMAND_DOCTOR,

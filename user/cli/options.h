@@ -11,6 +11,7 @@ struct cli_option {
     const char *value;   /* what help calls its value; NULL if it takes none */
     const char *initial; /* its value when it is not given */
     const char *implied; /* what `apply` gets from an option that takes no value */
+    bool takes_suffix;   /* as in --native=all, which then stands for `implied` */
     unsigned commands;   /* enum command_bit */
     const char *heading; /* starts a section of the help */
     const char *help;

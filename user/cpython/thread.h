@@ -9,9 +9,10 @@ struct py_thread {
     remote_addr address;
     remote_addr next;
     remote_addr interp;
-    uint64_t ident;           /* threading.get_ident(): the thread's pthread_t */
-    uint64_t native_id;       /* 0 where it is not kept; stale after a fork */
-    remote_addr frame;        /* the top one, or 0 */
+    uint64_t ident;     /* threading.get_ident(): the thread's pthread_t */
+    uint64_t native_id; /* 0 where it is not kept; stale after a fork */
+    remote_addr frame;  /* the top one, or 0 */
+    remote_addr cframe;
     remote_addr outer_cframe; /* the one before the current cframe, where there are cframes */
     bool active;              /* false where the state does not say */
 };
@@ -44,7 +45,7 @@ static inline bool py_thread_read(struct memory *memory, const struct layout *la
         layout_has(layout->thread_native_id) ? FIELD(buffer->words, layout->thread_native_id) : 0;
     out->active = layout_has(layout->thread_status) &&
                   (FIELD(buffer->words, layout->thread_status) & layout->thread_active_mask);
-    out->frame = out->outer_cframe = 0;
+    out->frame = out->cframe = out->outer_cframe = 0;
     return true;
 }
 
@@ -58,7 +59,8 @@ static inline bool py_thread_read_frame(struct memory *memory, const struct layo
         return true;
     }
     uint64_t cframe[4];
-    if (!memory_read(memory, FIELD(buffer->words, layout->thread_cframe), cframe, sizeof(cframe)))
+    thread->cframe = FIELD(buffer->words, layout->thread_cframe);
+    if (!memory_read(memory, thread->cframe, cframe, sizeof(cframe)))
         return false;
     thread->frame = FIELD(cframe, layout->cframe_current);
     thread->outer_cframe = FIELD(cframe, layout->cframe_previous);

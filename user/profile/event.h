@@ -86,6 +86,8 @@ struct module_event {
     module_id id;
     const char *path;
     const char *build_id;
+    bool is_interpreter;
+    const int *fd; /* the very file that the target mapped; NULL unless the stream is live */
 };
 
 struct exit_event {

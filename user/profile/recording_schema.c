@@ -39,7 +39,8 @@ const struct event_schema event_schemas[EVENT_END + 1] = {
     [EVENT_MODULE] = {20, FIELDS(
         EVENT(module.id, FIELD_NEW_ID, .domain = IDS_MODULE),
         EVENT(module.path, FIELD_TEXT),
-        EVENT(module.build_id, FIELD_TEXT))},
+        EVENT(module.build_id, FIELD_TEXT),
+        EVENT(module.is_interpreter, FIELD_BOOL))},
     [EVENT_EXIT] = {21, FIELDS(
         EVENT(exit.process, FIELD_ID, .domain = IDS_PROCESS),
         EVENT(exit.thread, FIELD_OPTIONAL_ID, .domain = IDS_THREAD))},

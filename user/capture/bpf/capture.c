@@ -15,6 +15,7 @@
 #include "capture/bpf/ticks.h"
 #include "capture/bpf/translator.h"
 #include "os/clock.h"
+#include "os/linux/kernel_symbols.h"
 
 #define LONGEST_WAIT_NS (250 * NS_PER_MS)
 #define WATERMARK_INTERVAL_NS NS_PER_S
@@ -61,6 +62,10 @@ static struct error *bpf_open(struct capture_options options, struct capture **o
         options.mode == MODE_MEMORY ? NULL : ticks_open(options.period_ns, &capture->ticks);
     TRY(programs_load(&options, &stream->programs));
     TRY(TAKE(no_timers));
+    if (options.native)
+        TRY(code_maps_open(stream->programs, &stream->code_maps));
+    if (options.kernel)
+        TRY(kernel_symbols_load(&stream->kernel_symbols));
     capture->ring =
         ring_buffer__new(stream->programs->ring_fd, translate_record, capture->census, NULL);
     if (!capture->ring)
@@ -143,6 +148,8 @@ static void begin_epoch(struct bpf_capture *capture, uint64_t now_ns)
 {
     struct stream *stream = &capture->stream;
     __atomic_add_fetch(&stream->programs->controls->salt, 0x2545f4914f6cdd1dULL, __ATOMIC_SEQ_CST);
+    if (stream->code_maps)
+        modules_begin_epoch(code_maps_modules(stream->code_maps));
     struct stack_copier *copier = definitions_begin_epoch(stream->definitions);
     for (size_t i = 0; i < census_count(capture->census); i++)
         subject_leave_epoch(census_at(capture->census, i), copier);
@@ -243,6 +250,8 @@ static void bpf_free(struct capture *base)
     ticks_free(capture->ticks);
     census_free(capture->census);
     definitions_free(capture->stream.definitions);
+    code_maps_free(capture->stream.code_maps);
+    kernel_symbols_free(capture->stream.kernel_symbols);
     roster_free(capture->stream.roster);
     ring_buffer__free(capture->ring);
     programs_free(capture->stream.programs);

@@ -93,7 +93,7 @@ static frame_id code_frame(struct tables *tables, struct code *code, uint32_t of
     return code->last_frame;
 }
 
-static frame_id resolve_frame(struct definitions *definitions, struct raw_frame raw)
+frame_id definitions_frame(struct definitions *definitions, struct raw_frame raw)
 {
     struct tables *tables = definitions->current.tables;
     uint64_t id = raw.code;
@@ -117,18 +117,34 @@ static frame_id resolve_frame(struct definitions *definitions, struct raw_frame 
                                                                 : MARKER_UNKNOWN);
 }
 
+bool definitions_has_stack(struct definitions *definitions, uint64_t id)
+{
+    return hmgeti(definitions->current.stacks, id) >= 0;
+}
+
+stack_id definitions_python_stack(struct definitions *definitions, const struct raw_frame *frames,
+                                  size_t depth)
+{
+    stack_id stack = 0;
+    while (depth--)
+        stack = tables_add_stack(definitions->current.tables, stack,
+                                 definitions_frame(definitions, frames[depth]));
+    return stack;
+}
+
+void definitions_name_stack(struct definitions *definitions, uint64_t id, stack_id stack)
+{
+    hmput(definitions->current.stacks, id, stack);
+}
+
 void definitions_add_stack(struct definitions *definitions, const struct stack_record *record,
                            size_t size_bytes)
 {
-    struct generation *current = &definitions->current;
-    if (hmgeti(current->stacks, record->id) >= 0)
+    if (definitions_has_stack(definitions, record->id))
         return;
-    stack_id stack = 0;
-    size_t depth = (size_bytes - offsetof(struct stack_record, frames)) / sizeof(struct raw_frame);
-    while (depth--)
-        stack = tables_add_stack(current->tables, stack,
-                                 resolve_frame(definitions, record->frames[depth]));
-    hmput(current->stacks, record->id, stack);
+    definitions_name_stack(
+        definitions, record->id,
+        definitions_python_stack(definitions, record->frames, stack_record_depth(size_bytes)));
 }
 
 stack_id definitions_stack(struct definitions *definitions, uint64_t id)

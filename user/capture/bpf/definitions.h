@@ -17,8 +17,16 @@ bool definitions_has_code(struct definitions *definitions, uint64_t id);
 void definitions_add_code(struct definitions *definitions, uint64_t id, struct function *function,
                           const char *short_path);
 
+/* For a record that has only Python frames and markers. */
 void definitions_add_stack(struct definitions *definitions, const struct stack_record *record,
                            size_t size_bytes);
+
+/* The parts of that, for other records. `frames` is top first. */
+bool definitions_has_stack(struct definitions *definitions, uint64_t id);
+frame_id definitions_frame(struct definitions *definitions, struct raw_frame raw);
+stack_id definitions_python_stack(struct definitions *definitions, const struct raw_frame *frames,
+                                  size_t depth);
+void definitions_name_stack(struct definitions *definitions, uint64_t id, stack_id stack);
 
 stack_id definitions_stack(struct definitions *definitions, uint64_t id);
 

@@ -12,6 +12,7 @@
 #include "base/containers.h"
 #include "base/units.h"
 #include "capture/bpf/host.h"
+#include "native/eh_frame.h"
 #include "sampler.skel.h"
 
 enum {
@@ -92,6 +93,8 @@ static struct error *configure(struct sampler *skeleton, const struct capture_op
         .exception_only = options->mode == MODE_EXCEPTION,
         .opcodes = options->opcodes,
         .wall = options->mode == MODE_WALL,
+        .native = options->native,
+        .kernel = options->kernel,
         .many = many,
         .whole_host = reach_is_host_wide(&options->reach),
     };
@@ -106,6 +109,12 @@ static struct error *configure(struct sampler *skeleton, const struct capture_op
     bpf_program__set_autoload(skeleton->progs.on_fork, many);
     bpf_map__set_max_entries(skeleton->maps.targets, many ? MANY_TARGETS : FEW_TARGETS);
     bpf_map__set_max_entries(skeleton->maps.runtimes, many ? MANY_RUNTIMES : FEW_TARGETS);
+    if (options->native) {
+        bpf_map__set_max_entries(skeleton->maps.code_maps, many ? MANY_RUNTIMES : FEW_TARGETS);
+        bpf_map__set_max_entries(skeleton->maps.code_ranges, CODE_RANGES);
+        bpf_map__set_max_entries(skeleton->maps.unwind_rows, UNWIND_ROWS);
+        bpf_map__set_max_entries(skeleton->maps.unwind_rules, RULE_BOOK_CAPACITY);
+    }
     bpf_map__set_max_entries(skeleton->maps.interpreters, many ? KNOWN_INTERPRETERS : 1);
     if (options->reach.container || options->reach.cgroup)
         bpf_map__set_max_entries(skeleton->maps.ignored, MANY_TARGETS);
@@ -148,6 +157,10 @@ struct error *programs_load(const struct capture_options *options, struct progra
     programs->targets_fd = bpf_map__fd(skeleton->maps.targets);
     programs->runtimes_fd = bpf_map__fd(skeleton->maps.runtimes);
     programs->ignored_fd = bpf_map__fd(skeleton->maps.ignored);
+    programs->code_maps_fd = bpf_map__fd(skeleton->maps.code_maps);
+    programs->code_ranges_fd = bpf_map__fd(skeleton->maps.code_ranges);
+    programs->unwind_rows_fd = bpf_map__fd(skeleton->maps.unwind_rows);
+    programs->unwind_rules_fd = bpf_map__fd(skeleton->maps.unwind_rules);
     *out = TAKE(programs);
     return NULL;
 }

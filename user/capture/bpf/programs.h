@@ -7,6 +7,8 @@
 enum {
     MANY_TARGETS = 16384,
     MANY_RUNTIMES = 4096,
+    UNWIND_ROWS = 3 << 20,
+    CODE_RANGES = 1 << 16,
 };
 
 struct programs {
@@ -16,6 +18,10 @@ struct programs {
     int targets_fd;
     int runtimes_fd;
     int ignored_fd;
+    int code_maps_fd;
+    int code_ranges_fd;
+    int unwind_rows_fd;
+    int unwind_rules_fd;
     struct sampler *skeleton;
 };
 

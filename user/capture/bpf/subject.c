@@ -8,6 +8,7 @@
 #include "capture/discovery.h"
 #include "cpython/gc.h"
 #include "cpython/gil.h"
+#include "os/linux/proc.h"
 
 /* After an exec, CPython takes a few milliseconds to reach its first bytecode. */
 #define FIRST_LOOK_INTERVAL_NS (250 * NS_PER_US)
@@ -38,6 +39,8 @@ void subject_free(struct subject *subject)
         return;
     /* The kernel does this too, but we may have put it there after the image had gone. */
     bpf_map_delete_elem(subject->stream->programs->runtimes_fd, &subject->image);
+    bpf_map_delete_elem(subject->stream->programs->code_maps_fd, &subject->image);
+    arrfree(subject->code_ranges);
     watchpoint_free(subject->gc_watchpoint);
     timeline_free(subject->timeline);
     packages_clear(&subject->packages);
@@ -115,6 +118,11 @@ void subject_look(struct subject *subject, uint64_t now_ns)
     if (process_has_exited(subject->process))
         return;
     find_runtime(subject);
+    if (subject->stream->code_maps && subject->state != RUNTIME_ABSENT) {
+        arrfree(subject->code_ranges);
+        subject->code_ranges = code_maps_install(subject->stream->code_maps, subject->image,
+                                                 subject->process, &subject->runtime);
+    }
     if (settle_in(subject))
         return;
 
@@ -200,8 +208,11 @@ void subject_end_thread(struct subject *subject, uint32_t tid, uint64_t time_ns)
 static char *read_name(struct subject *subject, uint32_t tid, uint64_t ident)
 {
     struct memory *memory = process_memory(subject->process);
+    bool is_c_thread = !ident && (int)tid != process_pid(subject->process);
     AUTO(heap)
-    char *name = thread_names_find(&subject->thread_names, memory, &subject->runtime, ident);
+    char *name =
+        is_c_thread ? process_thread_name(subject->process, (int)tid)
+                    : thread_names_find(&subject->thread_names, memory, &subject->runtime, ident);
     bool is_there = name && process_has_thread(subject->process, (int)tid) &&
                     !process_has_exited(subject->process);
     return is_there ? TAKE(name) : NULL;
@@ -209,8 +220,16 @@ static char *read_name(struct subject *subject, uint32_t tid, uint64_t ident)
 
 void subject_add_thread(struct subject *subject, uint32_t tid, uint64_t ident, uint64_t time_ns)
 {
-    const struct subject_thread *known = subject_thread(subject, tid);
-    if (known && known->ident == ident)
+    struct subject_thread *known = subject_thread(subject, tid);
+    if (known && !known->ident && ident) { /* it had been seen only in C */
+        known->ident = ident;
+        if (subject->timeline)
+            timeline_identify(subject->timeline, (int)tid, known->id, ident);
+        AUTO(heap) char *name = read_name(subject, tid, ident);
+        if (name)
+            roster_name_thread(subject->stream->roster, time_ns, known->id, name);
+    }
+    if (known && (known->ident == ident || !ident))
         return;
     if (known) /* the exit of an earlier thread with this id was lost to a full ring */
         subject_end_thread(subject, tid, time_ns);

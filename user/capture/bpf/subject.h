@@ -1,6 +1,7 @@
 /* One exec image that is being profiled: the CPython in it, and its threads. */
 #pragma once
 
+#include "capture/bpf/code_maps.h"
 #include "capture/bpf/definitions.h"
 #include "capture/bpf/programs.h"
 #include "capture/gc_inference.h"
@@ -14,7 +15,9 @@ struct stream {
     struct capture_options options;
     struct programs *programs;
     struct definitions *definitions;
-    struct sink *sink; /* NULL until events flow, as is `roster` */
+    struct code_maps *code_maps;           /* with --native */
+    struct kernel_symbols *kernel_symbols; /* with --kernel */
+    struct sink *sink;                     /* NULL until events flow, as is `roster` */
     struct roster *roster;
     uint64_t start_ns;
     uint64_t samples;
@@ -56,8 +59,9 @@ struct subject {
     struct subject_thread *threads;
     struct thread_names thread_names;
     struct packages packages;
-    struct timeline *timeline; /* in wall mode, once it has been announced with a CPython */
-    bool observed;             /* its threads have been read from outside once */
+    struct code_range *code_ranges; /* with --native */
+    struct timeline *timeline;      /* in wall mode, once it has been announced with a CPython */
+    bool observed;                  /* its threads have been read from outside once */
     struct gc_inference gc_inference;
     struct watchpoint *gc_watchpoint;
     remote_addr watched_flag;

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "base/containers.h"
+#include "capture/bpf/c_stacks.h"
 #include "capture/bpf/census.h"
 #include "capture/states.h"
 #include "cpython/opcodes.h"
@@ -188,7 +189,10 @@ int translate_record(void *census, void *data, size_t size_bytes)
         define_code(subject, data);
         break;
     case RECORD_STACK:
-        definitions_add_stack(subject->stream->definitions, data, size_bytes);
+        if (subject->stream->options.native || subject->stream->options.kernel)
+            c_stacks_define(subject, data, size_bytes);
+        else
+            definitions_add_stack(subject->stream->definitions, data, size_bytes);
         break;
     case RECORD_THREAD:
         take_thread(subject, data);

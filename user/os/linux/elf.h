@@ -11,6 +11,7 @@ struct mapping {
     uint64_t device;
     uint64_t inode;
     bool writable;
+    bool executable;
     char *path;
 };
 

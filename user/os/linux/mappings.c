@@ -4,20 +4,29 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 
 #include "base/containers.h"
-#include "os/linux/elf.h"
+#include "os/linux/code_file.h"
 #include "os/linux/proc.h"
 
-static void mappings_cleanup(struct mapping **mappings)
+#define VDSO_NAME "[vdso]"
+
+enum {
+    MAX_VDSO_BYTES = 1 << 20,
+};
+
+void mappings_cleanup(struct mapping **mappings)
 {
     for (ptrdiff_t i = 0; i < arrlen(*mappings); i++)
         free((*mappings)[i].path);
     arrfree(*mappings);
 }
 
-/* "start-end perms offset major:minor inode path". Keeps only private mappings of files. */
+/* "start-end perms offset major:minor inode path". Keeps only private mappings of files, and the
+ * vDSO. */
 static bool parse_mapping(char *line, struct mapping *out)
 {
     char *at = line;
@@ -26,11 +35,12 @@ static bool parse_mapping(char *line, struct mapping *out)
     if (strlen(at) < sizeof(" rwxp 0 0:0 0") || at[4] != 'p')
         return false;
     out->writable = at[2] == 'w';
+    out->executable = at[3] == 'x';
     out->file_offset = strtoull(at + 5, &at, 16);
     out->device = strtoull(at, &at, 16) << 32;
     out->device |= strtoull(at + 1, &at, 16);
     out->inode = strtoull(at, &at, 10);
-    if (!out->inode)
+    if (!out->inode && strcmp(at + strspn(at, " "), VDSO_NAME "\n") != 0)
         return false;
     at[strcspn(at, "\n")] = '\0';
     out->path = xstrdup(at + strspn(at, " "));
@@ -137,4 +147,34 @@ struct error *process_visit_images(struct process *process, size_t least_data_by
             return NULL;
     }
     return forbidden ? explain_forbidden(process, forbidden) : NULL;
+}
+
+struct mapping *process_code_mappings(struct process *process)
+{
+    AUTO(mappings) struct mapping *all = NULL;
+    error_free(read_mappings(process, &all));
+    struct mapping *code = NULL;
+    for (ptrdiff_t i = 0; i < arrlen(all); i++) {
+        if (all[i].executable) {
+            arrput(code, all[i]);
+            all[i].path = NULL;
+        }
+    }
+    return code;
+}
+
+int process_open_code(struct process *process, const struct mapping *mapping)
+{
+    if (mapping->inode)
+        return open_mapped_file(process, mapping);
+    /* Every process of our kind has the same vDSO, and ours is one that no target can have changed.
+     */
+    size_t size_bytes = MIN(mapping->range.end - mapping->range.start, MAX_VDSO_BYTES);
+    const void *own = (const void *)getauxval(AT_SYSINFO_EHDR); // NOLINT(performance-no-int-to-ptr)
+    int fd = memfd_create("vdso", MFD_CLOEXEC);
+    if (fd >= 0 && write(fd, own, size_bytes) <= 0) {
+        close(fd);
+        return -1;
+    }
+    return fd;
 }

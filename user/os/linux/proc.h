@@ -48,6 +48,9 @@ int process_open_path(struct process *process, const char *path);
 /* The message for an access to `process` that failed with `code`, an errno. */
 struct error *process_access_error(const struct process *process, int code);
 
+/* What the kernel calls a thread, as text, or NULL. The caller frees it. */
+char *process_thread_name(const struct process *process, int tid);
+
 /* What a thread calls itself, in its own PID namespace. */
 int thread_own_id(const struct process *process, int tid);
 

@@ -3,6 +3,7 @@
 #include <sched.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "os/linux/proc.h"
 
 /* Fields of a stat file, as proc(5) numbers them. */
@@ -62,6 +63,12 @@ static long long last_number(const char *status, const char *key)
     for (at += strlen(key); *at == '\t';)
         number = strtoll(at + 1, &at, 10);
     return number;
+}
+
+char *process_thread_name(const struct process *process, int tid)
+{
+    AUTO(heap) char *name = read_thread_entry(process, tid, "comm");
+    return name ? text_from_bytes(name, strlen(name) - 1) : NULL;
 }
 
 int thread_own_id(const struct process *process, int tid)

@@ -1,0 +1,144 @@
+/* Unwinds the current thread's C stack by the tables that the loader has made of each module's
+ * .eh_frame. The frames go first in the stack record, and the loader merges them with Python's. */
+
+#include "bpf/common.h"
+
+/* The loader maps these three and writes to them directly. */
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(map_flags, BPF_F_MMAPABLE);
+    __uint(key_size, sizeof(uint32_t));
+    __uint(value_size, sizeof(struct code_range));
+    __uint(max_entries, 1);
+} code_ranges SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(map_flags, BPF_F_MMAPABLE);
+    __uint(key_size, sizeof(uint32_t));
+    __uint(value_size, sizeof(struct unwind_row));
+    __uint(max_entries, 1);
+} unwind_rows SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(map_flags, BPF_F_MMAPABLE);
+    __uint(key_size, sizeof(uint32_t));
+    __uint(value_size, sizeof(struct unwind_rule));
+    __uint(max_entries, 1);
+} unwind_rules SEC(".maps");
+
+enum {
+    MAX_BISECTIONS = 32,
+};
+
+/* Narrows [low, high) until `low` is the first entry that starts past the key. */
+static inline long bisect(struct scratch *scratch, uint32_t middle, uint64_t start)
+{
+    if (start <= scratch->native.key)
+        scratch->native.low = middle + 1;
+    else
+        scratch->native.high = middle;
+    return scratch->native.low >= scratch->native.high;
+}
+
+static long bisect_ranges(uint32_t index, struct scratch **context)
+{
+    uint32_t middle = ((*context)->native.low + (*context)->native.high) / 2;
+    const struct code_range *range = bpf_map_lookup_elem(&code_ranges, &middle);
+    return !range || bisect(*context, middle, range->start);
+}
+
+static long bisect_rows(uint32_t index, struct scratch **context)
+{
+    uint32_t middle = ((*context)->native.low + (*context)->native.high) / 2;
+    const struct unwind_row *row = bpf_map_lookup_elem(&unwind_rows, &middle);
+    return !row || bisect(*context, middle, row->offset);
+}
+
+/* Evaluates to the last of `count` entries from `first` that starts at or before `wanted`, or NULL.
+ */
+#define FIND(map, step, first, count, wanted)                                                      \
+    ({                                                                                             \
+        uint32_t first_ = (first);                                                                 \
+        scratch->native.low = first_;                                                              \
+        scratch->native.high = first_ + (count);                                                   \
+        scratch->native.key = (wanted);                                                            \
+        if (scratch->native.high > first_)                                                         \
+            bpf_loop(MAX_BISECTIONS, step, &scratch, 0);                                           \
+        uint32_t found_ = scratch->native.low - 1;                                                 \
+        scratch->native.low > first_ ? bpf_map_lookup_elem(&(map), &found_) : NULL;                \
+    })
+
+/* Returns 0 for an address in no module that the loader knows of. */
+__noinline int look_up_code(struct scratch *scratch, uint64_t address, struct unwind_slot *slot)
+{
+    if (!scratch || !slot)
+        return 0;
+    const struct code_map *map = &scratch->native.map;
+    const struct code_range *range =
+        FIND(code_ranges, bisect_ranges, map->first_range, map->range_count, address);
+    if (!range || address >= range->end)
+        return 0;
+    *slot = (struct unwind_slot){.address = address,
+                                 .map_serial = scratch->native.map.serial,
+                                 .module = range->module,
+                                 .offset = address - range->bias};
+
+    const struct unwind_row *row =
+        FIND(unwind_rows, bisect_rows, range->first_row, range->row_count, slot->offset);
+    uint32_t index = row ? row->rule : 0;
+    const struct unwind_rule *rule = bpf_map_lookup_elem(&unwind_rules, &index);
+    if (rule)
+        slot->rule = *rule;
+    return 1;
+}
+
+static long unwind_frame(uint32_t index, struct scratch **context)
+{
+    struct scratch *scratch = *context;
+    struct registers *registers = &scratch->native.registers;
+    remote_addr address = unwind_address(registers);
+    struct unwind_slot *slot = &scratch->unwind_slots[hash_mix(0, address) % UNWIND_SLOTS];
+    if ((slot->address != address || slot->map_serial != scratch->native.map.serial) &&
+        !look_up_code(scratch, address, slot))
+        return 1;
+
+    enum unwind_result result = unwind_step(CURRENT_MEMORY, UNWIND_MACHINE, &slot->rule, registers);
+    uint32_t end = registers->sp - scratch->native.top;
+    push_frame(scratch, native_code(slot->module, end), slot->offset);
+    scratch->native.is_whole = result == UNWIND_ROOT;
+    return result != UNWIND_MORE;
+}
+
+static long push_kernel_frame(uint32_t index, struct scratch **context)
+{
+    struct scratch *scratch = *context;
+    uint64_t address = scratch->native.kernel[index % KERNEL_MAX_FRAMES];
+    push_frame(scratch, address, OFFSET_IS_KERNEL);
+    return 0;
+}
+
+__noinline int take_c_frames(struct scratch *scratch)
+{
+    if (!scratch)
+        return 0;
+    begin_stack(scratch);
+    scratch->native.is_taken = true;
+    if (settings.kernel)
+        bpf_loop(scratch->native.kernel_depth, push_kernel_frame, &scratch, 0);
+    if (!settings.native)
+        return 0;
+
+    uint32_t image = scratch->now.image;
+    const struct code_map *map = bpf_map_lookup_elem(&code_maps, &image);
+    scratch->native.is_whole = false;
+    read_user_registers(bpf_get_current_task_btf(), &scratch->native.registers);
+    scratch->native.top = scratch->native.registers.sp;
+    if (map) {
+        scratch->native.map = *map;
+        bpf_loop(UNWIND_MAX_FRAMES, unwind_frame, &scratch, 0);
+    }
+    push_frame(scratch, CODE_IS_END_OF_C, scratch->native.is_whole);
+    return 0;
+}

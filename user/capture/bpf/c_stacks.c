@@ -1,0 +1,84 @@
+#include "capture/bpf/c_stacks.h"
+
+#include <string.h>
+
+#include "base/containers.h"
+#include "os/linux/kernel_symbols.h"
+
+/* A stack that is taken at a tracepoint starts with the calls that led from there to us. */
+static bool is_our_own(const char *name)
+{
+    static const char *const prefixes[] = {"bpf_", "__bpf_", "__traceiter_"};
+    for (size_t i = 0; name && i < COUNT_OF(prefixes); i++)
+        if (strncmp(name, prefixes[i], strlen(prefixes[i])) == 0)
+            return true;
+    return false;
+}
+
+static stack_id add_kernel_frames(const struct stream *stream, stack_id stack,
+                                  const struct raw_frame *frames, size_t count)
+{
+    struct tables *tables = definitions_tables(stream->definitions);
+    while (count--) {
+        /* All but the top one are addresses that calls return to. */
+        const char *name =
+            kernel_symbols_find(stream->kernel_symbols, frames[count].code - !!count);
+        if (is_our_own(name))
+            break;
+        struct frame frame = {.kind = FRAME_KERNEL,
+                              .name = tables_add_string(tables, name ? name : MARKER_UNKNOWN),
+                              .file = tables_add_string(tables, "kernel")};
+        stack = tables_add_stack(tables, stack, tables_add_frame(tables, frame));
+    }
+    return stack;
+}
+
+static stack_id merge_frames(struct subject *subject, const struct raw_frame *at,
+                             const struct raw_frame *end)
+{
+    const struct stream *stream = subject->stream;
+    struct tables *tables = definitions_tables(stream->definitions);
+    AUTO(array) struct c_frame *c_frames = NULL;
+    AUTO(array) struct python_step *steps = NULL;
+    for (; at->code != CODE_IS_END_OF_C; at++) {
+        struct c_frame frame =
+            modules_frame(code_maps_modules(stream->code_maps), tables, stream->sink,
+                          native_module(at->code), at->offset_bytes);
+        frame.end = native_end(at->code);
+        arrput(c_frames, frame);
+    }
+    bool is_whole = at++->offset_bytes;
+    for (; at < end; at++) {
+        bool is_entry = at->code == CODE_IS_ENTRY;
+        frame_id frame = is_entry ? 0 : definitions_frame(stream->definitions, *at);
+        arrput(steps, ((struct python_step){frame, at->offset_bytes}));
+    }
+    struct unmerged unmerged = {c_frames,       arrlenu(c_frames),
+                                is_whole,       steps,
+                                arrlenu(steps), layout_has(subject->runtime.layout.frame_owner)};
+    return stacks_merge(tables, &unmerged);
+}
+
+static bool has_c_frames(const struct raw_frame *at, const struct raw_frame *end)
+{
+    while (at < end && at->code != CODE_IS_END_OF_C)
+        at++;
+    return at < end;
+}
+
+void c_stacks_define(struct subject *subject, const struct stack_record *record, size_t size_bytes)
+{
+    struct definitions *definitions = subject->stream->definitions;
+    if (definitions_has_stack(definitions, record->id))
+        return;
+    const struct raw_frame *end = record->frames + stack_record_depth(size_bytes);
+    const struct raw_frame *user = record->frames;
+    while (user < end && user->offset_bytes == OFFSET_IS_KERNEL)
+        user++;
+    stack_id stack = has_c_frames(user, end)
+                         ? merge_frames(subject, user, end)
+                         : definitions_python_stack(definitions, user, (size_t)(end - user));
+    stack =
+        add_kernel_frames(subject->stream, stack, record->frames, (size_t)(user - record->frames));
+    definitions_name_stack(definitions, record->id, stack);
+}

@@ -1,0 +1,16 @@
+/* Gives the kernel each subject's code mappings and their unwind tables. */
+#pragma once
+
+#include "capture/bpf/programs.h"
+#include "capture/modules.h"
+
+struct code_maps;
+
+struct error *code_maps_open(const struct programs *programs, struct code_maps **out);
+void code_maps_free(struct code_maps *maps);
+
+struct modules *code_maps_modules(const struct code_maps *maps);
+
+/* Returns what it has installed: an stb_ds array, which the caller frees. */
+struct code_range *code_maps_install(struct code_maps *maps, uint32_t image,
+                                     struct process *process, const struct runtime *runtime);

@@ -1,0 +1,229 @@
+#include "capture/modules.h"
+
+#include <string.h>
+
+#include "base/containers.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "os/clock.h"
+#include "os/linux/code_file.h"
+#include "os/linux/proc.h"
+
+enum {
+    MAX_MODULES = 1 << 14,
+};
+
+/* A code_range names it by its index and one. */
+struct module {
+    char *path;
+    char *build_id;
+    int fd; /* for its symbols, which may be asked for after its process has gone */
+    bool is_aarch64;
+    bool is_interpreter;
+    bool announced;
+    module_id stream_id; /* modules are numbered as they first appear in a stack */
+    struct code_segment *segments;
+    struct remote_range *eval_loop;
+    uint32_t first_row;
+    uint32_t row_count;
+};
+
+struct file_identity {
+    uint64_t device;
+    uint64_t inode; /* not used again while we hold the file open */
+};
+
+struct module_key {
+    struct file_identity key;
+    module_id value;
+};
+
+struct modules *modules_new(struct unwind_row *rows, size_t row_capacity)
+{
+    struct modules *modules = xalloc(sizeof(*modules));
+    modules->rows = rows;
+    modules->row_capacity = row_capacity;
+    return modules;
+}
+
+void modules_free(struct modules *modules)
+{
+    if (!modules)
+        return;
+    for (ptrdiff_t i = 0; i < arrlen(modules->list); i++) {
+        struct module *module = &modules->list[i];
+        close(module->fd);
+        free(module->path);
+        free(module->build_id);
+        arrfree(module->segments);
+        arrfree(module->eval_loop);
+    }
+    arrfree(modules->list);
+    hmfree(modules->keys);
+    rule_book_clear(&modules->rules);
+    free(modules);
+}
+
+/* Containers bring many copies of one library, which share a table. */
+static void give_table(struct modules *modules, const struct code_file *file, struct module *module)
+{
+    for (ptrdiff_t i = 0; *module->build_id && i < arrlen(modules->list); i++) {
+        if (strcmp(modules->list[i].build_id, module->build_id) == 0) {
+            module->first_row = modules->list[i].first_row;
+            module->row_count = modules->list[i].row_count;
+            return;
+        }
+    }
+    struct eh_frame frame = {
+        file->eh_frame, arrlenu(file->eh_frame), file->eh_frame_address, file->is_aarch64,
+        file->stubs,    arrlenu(file->stubs)};
+    AUTO(array) struct unwind_row *rows = eh_frame_rows(&frame, &modules->rules);
+    if (arrlenu(rows) > modules->row_capacity - modules->row_count) {
+        if (!modules->said_full)
+            log_message(
+                "no room for the unwind table of %s: C stacks will have gaps there. Profile "
+                "fewer kinds of process at once.",
+                module->path);
+        modules->said_full = true;
+    } else if (rows) {
+        module->first_row = (uint32_t)modules->row_count;
+        module->row_count = (uint32_t)arrlenu(rows);
+        memcpy(modules->rows + modules->row_count, rows, arrlenu(rows) * sizeof(*rows));
+        modules->row_count += arrlenu(rows);
+    }
+}
+
+/* Returns 0 if it cannot be read. */
+static module_id module_of(struct modules *modules, struct process *process,
+                           const struct mapping *mapping)
+{
+    struct file_identity identity = {mapping->device, mapping->inode};
+    module_id known = hmget(modules->keys, identity);
+    if (known || arrlen(modules->list) == MAX_MODULES)
+        return known;
+    AUTO(fd) int fd = process_open_code(process, mapping);
+    AUTO(code_file) struct code_file *file = fd < 0 ? NULL : code_file_read(fd);
+    if (!file)
+        return 0;
+
+    struct module module = {.path = text_from_bytes(mapping->path, strlen(mapping->path)),
+                            .build_id = TAKE(file->build_id),
+                            .fd = fd,
+                            .is_aarch64 = file->is_aarch64,
+                            .segments = TAKE(file->segments)};
+    fd = -1;
+    give_table(modules, file, &module);
+    arrput(modules->list, module);
+    hmput(modules->keys, identity, (module_id)arrlenu(modules->list));
+    return (module_id)arrlenu(modules->list);
+}
+
+static bool find_bias(const struct module *module, const struct mapping *mapping, remote_addr *bias)
+{
+    uint64_t mapped_end = mapping->file_offset + (mapping->range.end - mapping->range.start);
+    for (ptrdiff_t i = 0; i < arrlen(module->segments); i++) {
+        const struct code_segment *segment = &module->segments[i];
+        if (mapping->file_offset < segment->file_offset + segment->size_bytes &&
+            segment->file_offset < mapped_end) {
+            *bias = (mapping->range.start - mapping->file_offset) -
+                    (segment->address - segment->file_offset);
+            return true;
+        }
+    }
+    return false;
+}
+
+static void note_interpreter(struct module *module, const struct runtime *runtime)
+{
+    if (module->is_interpreter)
+        return;
+    module->is_interpreter = true;
+    module->announced = false;
+    if (!layout_has(runtime->layout.frame_owner))
+        module->eval_loop = code_file_function(module->fd, "_PyEval_EvalFrameDefault");
+}
+
+struct code_range *modules_map(struct modules *modules, struct process *process,
+                               const struct runtime *runtime)
+{
+    AUTO(mappings) struct mapping *mappings = process_code_mappings(process);
+    struct code_range *ranges = NULL;
+    for (ptrdiff_t i = 0; i < arrlen(mappings); i++) {
+        struct code_range range = {.start = mappings[i].range.start,
+                                   .end = mappings[i].range.end,
+                                   .module = module_of(modules, process, &mappings[i])};
+        struct module *module = range.module ? &modules->list[range.module - 1] : NULL;
+        if (!module || !find_bias(module, &mappings[i], &range.bias))
+            continue;
+        if (range.start < runtime->text_end && runtime->text_start < range.end)
+            note_interpreter(module, runtime);
+        range.first_row = module->first_row;
+        range.row_count = module->row_count;
+        arrput(ranges, range);
+    }
+    return ranges;
+}
+
+struct c_frame modules_frame(struct modules *modules, struct tables *tables, struct sink *sink,
+                             module_id id, uint32_t offset)
+{
+    if (!id || id > arrlenu(modules->list))
+        return (struct c_frame){.frame = tables_add_marker(tables, MARKER_UNKNOWN)};
+    struct module *module = &modules->list[id - 1];
+    if (!module->announced) {
+        if (!module->stream_id)
+            module->stream_id = ++modules->last_stream_id;
+        struct module_event event = {module->stream_id, module->path, module->build_id,
+                                     module->is_interpreter, &module->fd};
+        sink_send(sink, &(struct event){EVENT_MODULE, clock_monotonic_ns(), .module = event});
+        module->announced = true;
+    }
+    const char *slash = strrchr(module->path, '/');
+    struct frame frame = {.kind = FRAME_NATIVE,
+                          .file = tables_add_string(tables, slash ? slash + 1 : module->path),
+                          .path = tables_add_string(tables, module->path),
+                          .module = module->stream_id,
+                          .offset = offset};
+    struct c_frame result = {.frame = tables_add_frame(tables, frame)};
+    for (ptrdiff_t i = 0; i < arrlen(module->eval_loop); i++)
+        result.is_eval_loop |=
+            offset >= module->eval_loop[i].start && offset < module->eval_loop[i].end;
+    return result;
+}
+
+void modules_begin_epoch(struct modules *modules)
+{
+    for (ptrdiff_t i = 0; i < arrlen(modules->list); i++)
+        modules->list[i].announced = false;
+}
+
+static const struct code_range *range_of(const struct code_range *ranges, remote_addr address)
+{
+    for (size_t i = 0; i < arrlenu(ranges); i++)
+        if (address >= ranges[i].start && address < ranges[i].end)
+            return &ranges[i];
+    return NULL;
+}
+
+bool modules_unwind(struct modules *modules, const struct code_range *ranges, struct memory *memory,
+                    struct registers registers, struct tables *tables, struct sink *sink,
+                    struct c_frame **frames)
+{
+    remote_addr top = registers.sp;
+    enum unwind_result result = UNWIND_MORE;
+    for (int i = 0; result == UNWIND_MORE && i < UNWIND_MAX_FRAMES; i++) {
+        const struct code_range *range = range_of(ranges, unwind_address(&registers));
+        if (!range)
+            return false;
+        uint32_t offset = (uint32_t)(unwind_address(&registers) - range->bias);
+        uint32_t rule =
+            unwind_rows_find(modules->rows + range->first_row, range->row_count, offset);
+        bool is_aarch64 = modules->list[range->module - 1].is_aarch64;
+        result = unwind_step(memory, is_aarch64 ? UNWIND_AARCH64 : UNWIND_X86_64,
+                             &modules->rules.entries[rule].key, &registers);
+        struct c_frame frame = modules_frame(modules, tables, sink, range->module, offset);
+        frame.end = (uint32_t)(registers.sp - top);
+        arrput(*frames, frame);
+    }
+    return result == UNWIND_ROOT;
+}

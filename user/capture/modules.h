@@ -1,0 +1,41 @@
+/* The executables and libraries of all targets, each read once, with their unwind tables. */
+#pragma once
+
+#include "cpython/layout.h"
+#include "native/eh_frame.h"
+#include "native/merge.h"
+#include "os/process.h"
+#include "profile/event.h"
+
+struct modules {
+    struct rule_book rules;
+    /* The tables of all modules, end to end. */
+    struct unwind_row *rows;
+    size_t row_count;
+    size_t row_capacity;
+    struct module *list; /* private, like the rest */
+    struct module_key *keys;
+    module_id last_stream_id;
+    bool said_full;
+};
+
+/* Tables go into `rows`, which stays the caller's. */
+struct modules *modules_new(struct unwind_row *rows, size_t row_capacity);
+void modules_free(struct modules *modules);
+
+/* An stb_ds array of where the process has code now, by address. Reads the modules that are new. */
+struct code_range *modules_map(struct modules *modules, struct process *process,
+                               const struct runtime *runtime);
+
+/* The frame for an address in a module, which is announced to `sink` first if need be. */
+struct c_frame modules_frame(struct modules *modules, struct tables *tables, struct sink *sink,
+                             module_id module, uint32_t offset);
+
+/* Has each announced again before its next frame. */
+void modules_begin_epoch(struct modules *modules);
+
+/* Unwinds from outside, for a thread that stands still. Appends to the stb_ds array `*frames`, and
+ * returns whether it reached the root. */
+bool modules_unwind(struct modules *modules, const struct code_range *ranges, struct memory *memory,
+                    struct registers registers, struct tables *tables, struct sink *sink,
+                    struct c_frame **frames);
