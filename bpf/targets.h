@@ -21,10 +21,13 @@ int adopt_runtime(struct target *target, uint32_t image, uint64_t pc);
 /* Remembers the current process's interpreter for adopt_runtime(). */
 int learn_runtime(struct target *target, const struct runtime *runtime, uint64_t pc);
 
-/* Changes whenever a process moves to another cgroup, in any hierarchy. */
+/* Changes whenever a process moves to another cgroup, in any hierarchy. The address of a set of
+ * cgroups soon passes from a dead container to a new one; the id of its version 2 cgroup does not.
+ */
 static inline uint64_t cgroup_key(struct task_struct *task)
 {
-    return (uint64_t)BPF_CORE_READ(task, group_leader, cgroups);
+    struct task_struct *leader = task->group_leader;
+    return hash_mix((uint64_t)BPF_CORE_READ(leader, cgroups), leader->cgroups->dfl_cgrp->kn->id);
 }
 
 /* current_target(), for programs that can be the first to meet a process. */

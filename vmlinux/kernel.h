@@ -87,6 +87,18 @@ struct pt_regs {
     unsigned long long regs[31];
 };
 
+struct kernfs_node {
+    unsigned long long id;
+};
+
+struct cgroup {
+    struct kernfs_node *kn;
+};
+
+struct css_set {
+    struct cgroup *dfl_cgrp;
+};
+
 struct task_struct {
     unsigned int __state;
     unsigned int in_iowait : 1;
