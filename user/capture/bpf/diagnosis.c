@@ -26,6 +26,24 @@ static void check_kernel(struct check **checks, bool allow_unsafe)
         checks_add_outcome(checks, "kernel", host_check_user_reads(), name);
 }
 
+static void check_access(struct check **checks)
+{
+    if (!host_reads_any_process())
+        checks_add(checks, "access", VERDICT_LIMITED,
+                   "CAP_SYS_PTRACE is missing, so at most your own processes can be read. Run with "
+                   "sudo; in a container, add that capability.");
+    else if (!host_opens_any_file())
+        checks_add(checks, "access", VERDICT_LIMITED,
+                   "any user's processes, by CAP_SYS_PTRACE. Add CAP_DAC_READ_SEARCH for private "
+                   "interpreters, and for the cause of a wait that began before we came.");
+    else if (!host_opens_mapped_files())
+        checks_add(checks, "access", VERDICT_LIMITED,
+                   "any user's processes, by CAP_SYS_PTRACE. Add CAP_CHECKPOINT_RESTORE for a "
+                   "libpython that has been deleted or replaced.");
+    else
+        checks_add(checks, "access", VERDICT_OK, "any user's processes, by CAP_SYS_PTRACE");
+}
+
 /* Returns whether loading is worth a try. */
 static bool check_requirements(struct check **checks)
 {
@@ -35,12 +53,7 @@ static bool check_requirements(struct check **checks)
     ok &= checks_add_outcome(checks, "lockdown", host_check_lockdown(), "does not forbid BPF");
     ok &= checks_add_outcome(checks, "privileges", host_check_privileges(),
                              "CAP_BPF and CAP_PERFMON");
-    if (host_reads_any_process())
-        checks_add(checks, "access", VERDICT_OK, "any user's processes");
-    else
-        checks_add(checks, "access", VERDICT_LIMITED,
-                   "CAP_SYS_PTRACE is missing, so at most your own processes can be read. Run with "
-                   "sudo; in a container, add that capability.");
+    check_access(checks);
     return ok;
 }
 

@@ -20,6 +20,16 @@ bool host_reads_any_process(void)
     return holds(CAP_SYS_PTRACE);
 }
 
+bool host_opens_any_file(void)
+{
+    return holds(CAP_DAC_READ_SEARCH) || holds(CAP_DAC_OVERRIDE);
+}
+
+bool host_opens_mapped_files(void)
+{
+    return holds(CAP_CHECKPOINT_RESTORE) || holds(CAP_SYS_ADMIN);
+}
+
 struct error *host_check_privileges(void)
 {
     bool has_bpf = holds(CAP_BPF) || holds(CAP_SYS_ADMIN);

@@ -21,6 +21,12 @@ struct error *host_require_all(bool allow_unsafe_kernel);
 /* Whether we may read the processes of other users. */
 bool host_reads_any_process(void);
 
+/* Whatever its mode; /proc/PID/syscall is its owner's alone. */
+bool host_opens_any_file(void);
+
+/* Through /proc/PID/map_files, where a deleted one still is. */
+bool host_opens_mapped_files(void);
+
 /* Whether a kernel, by its `uname -r` and `uname -v`, can deadlock when a perf interrupt reads user
  * memory. */
 bool kernel_can_deadlock(const char *release, const char *version);
