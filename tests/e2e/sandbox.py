@@ -62,6 +62,17 @@ class Recorder:
         out = self.files[0].fileno()
         wait_until(lambda: os.fstat(out).st_size or self.process.poll() is not None)
 
+    @contextlib.contextmanager
+    def held_up(self):
+        """Leaves the kernel side on its own."""
+        os.kill(child_of(self.process), signal.SIGSTOP)
+        # nsenter stops when its child does, and continues it in turn.
+        os.waitpid(self.process.pid, os.WUNTRACED)
+        try:
+            yield
+        finally:
+            self.process.send_signal(signal.SIGCONT)
+
     def stop(self):
         if self.process.poll() is None:
             os.kill(child_of(self.process), signal.SIGTERM)

@@ -2,6 +2,7 @@
 
 import functools
 import json
+import subprocess
 from dataclasses import dataclass, field
 
 import pytest
@@ -96,7 +97,7 @@ class Scene:
 
 @pytest.fixture(scope="module")
 def scene(host, images, tenants):
-    """Every tenant works once, and so does a newcomer, under a profiler with the arguments given."""
+    """Every tenant works once, and so does a newcomer, under a profiler with these arguments."""
 
     @functools.cache
     def play(*arguments):
@@ -177,6 +178,38 @@ def test_a_process_that_moves_into_the_cgroup_is_profiled_from_then_on(host, pyt
     jobs = mover.work()
     mover.process.communicate()
     assert_all_seen(recorder.stop().under("job"), jobs)
+
+
+@pytest.fixture(params=["in the executable", "in libpython"])
+def any_linkage(request, python, tmp_path):
+    if request.param == "in the executable":
+        return python
+    main = "int Py_BytesMain(int, char **); int main(int n, char **v) {return Py_BytesMain(n, v);}"
+    library = f"-lpython{interpreter('system').resolve().name.removeprefix('python')}"
+    command = ["cc", "-xc", "-", "-o", tmp_path / "python", library]
+    subprocess.run(command, input=main, text=True, check=True)
+    return tmp_path / "python"
+
+
+def test_a_known_interpreter_is_sampled_and_labelled_unaided(host, any_linkage):
+    recorder = host.record("--cgroup", "/init")
+    recorder.wait_until_sampling()
+    parent = Tenant(host.start(any_linkage, WORKLOADS / "families.py", "run_anew")).process
+
+    def one_more():
+        print(file=parent.stdin, flush=True)
+        return json.loads(parent.stdout.readline())
+
+    one_more()
+    with recorder.held_up():
+        jobs = [one_more() for _ in range(4)]
+        parent.communicate()
+    profile = recorder.stop()
+    processes = {process["pid"]: process for process in profile.events["process"]}
+    for job in jobs:
+        samples = [sample for sample in profile.under("job") if sample["pid"] == job["pid"]]
+        assert total_ns(samples) == pytest.approx(job["cpu_ns"], rel=0.3)
+        assert (name_of(processes[job["pid"]]), processes[job["pid"]]["cgroup"]) == ("job", "/init")
 
 
 @pytest.mark.usefixtures("tenants")
@@ -276,3 +309,11 @@ def test_the_cause_of_an_earlier_wait_takes_cap_dac_read_search(host, unprivileg
     recorder = Recorder(start, "-p", pid, "--idle")
     recorder.wait_until_sampling()
     assert {sample["state"] for sample in recorder.stop().under("serve")} == {state}
+
+
+@pytest.mark.usefixtures("tenants")
+def test_doctor_is_content_with_the_three_and_says_what_more_would_bring(host, unprivileged):
+    doctor = unprivileged("doctor", "-p", host.pids_in(CGROUPS["old"])[0])
+    output = doctor.communicate()[0]
+    assert doctor.returncode == 0, output
+    assert "Add CAP_DAC_READ_SEARCH" in output

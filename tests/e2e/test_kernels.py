@@ -1,10 +1,12 @@
 """The BPF programs load and sample on other kernels than the host's, whose verifiers differ."""
 
+import shutil
+
 import pytest
 
 from guest import Guest, kernels
 from harness import BINARY, WORKLOADS, interpreter
-from profiles import Profile, names
+from profiles import Profile, names, total_ns
 
 KERNELS = kernels()
 
@@ -13,19 +15,44 @@ def test_there_is_a_kernel_to_boot():
     assert KERNELS, "run `make setup`"
 
 
+LEAST = "+bpf,+perfmon,+sys_ptrace"
+AS_NOBODY = f"setpriv --reuid=65534 --inh-caps={LEAST} --ambient-caps={LEAST}"
+
+
+def recordings(python):
+    """Shell commands that write out.jsonl, by name."""
+    record = "pybpfprof record -o out.jsonl"
+    busy = f"{python} -S /spin.py >ready & until [ -s ready ]; do :; done"
+    nested = "unshare --pid --fork --mount-proc"
+    return {
+        "launched": f"{record} -- {python} -S /workload.py 40",
+        "tree": f"{nested} {record} -s -i -- {python} -S /families.py nappers >/dev/null",
+        # Debian's default of 3 keeps perf_event_open from all but CAP_SYS_ADMIN.
+        "host": f"echo 2 >/proc/sys/kernel/perf_event_paranoid; {busy}; "
+        f"{AS_NOBODY} pybpfprof record --all -d 2 -f jsonl -o - >out.jsonl; kill $!",
+    }
+
+
 @pytest.fixture(scope="module", params=KERNELS, ids=lambda kernel: kernel.name)
-def profile(request, tmp_path_factory):
+def profiles(request, tmp_path_factory):
     guest = Guest(tmp_path_factory.mktemp("guest"))
     guest.add_program(BINARY, "/bin/pybpfprof")
+    for tool in ("setpriv", "unshare"):
+        guest.add_program(shutil.which(tool), f"/bin/{tool}")
     guest.add(WORKLOADS / "gc_finalizer.py", "/workload.py")
-    python = guest.add_python(interpreter("system"))
-    result = guest.run(
-        request.param,
-        ["pybpfprof", "record", "-o", "out.jsonl", "--", python, "-S", "/workload.py", 40],
-        ["cat", "out.jsonl"],
-    )
+    for name in ("families.py", "measure.py", "spin.py"):
+        guest.add(WORKLOADS / name, f"/{name}")
+    scripts = recordings(guest.add_python(interpreter("system")))
+    commands = (["sh", "-ec", f"{line}; cat out.jsonl; echo ====="] for line in scripts.values())
+    result = guest.run(request.param, *commands)
     assert result.returncode == 0, result.stderr
-    return Profile(result.stdout, stderr=result.stderr)
+    texts = zip(scripts, result.stdout.split("=====\n"), strict=False)
+    return {name: Profile(text, stderr=result.stderr) for name, text in texts}
+
+
+@pytest.fixture
+def profile(profiles):
+    return profiles["launched"]
 
 
 def test_bpf_samples_the_hot_function(profile):
@@ -36,3 +63,14 @@ def test_bpf_samples_the_hot_function(profile):
 def test_gc_frames_stand_above_the_trigger(profile):
     stacks = {tuple(names(sample)[:4]) for sample in profile.under("clean_up")}
     assert stacks == {("<module>", "main", "trigger", "<GC>")}
+
+
+def test_wall_mode_follows_a_tree_in_a_nested_pid_namespace(profiles):
+    asleep = [sample for sample in profiles["tree"].under("nap") if sample["state"] == "sleep"]
+    assert len({sample["pid"] for sample in asleep}) == 3
+    assert total_ns(asleep) == pytest.approx(3 * 0.3e9, rel=0.2)
+
+
+def test_the_whole_host_is_sampled_with_the_least_capabilities(profiles):
+    profile = profiles["host"]
+    assert len(profile.under("hot")) > max(20, len(profile.samples) / 2), profile.stderr

@@ -1,12 +1,10 @@
 """Processes that fork, exec and exit. Each prints a line of JSON on the work that it has done.
 
 Usage: families.py SCENE [ARG...]
+A scene imports what only it needs, which an emulated machine is slow to load or lacks.
 """
 
-import concurrent.futures
-import ctypes
 import json
-import multiprocessing
 import os
 import sys
 import threading
@@ -36,11 +34,16 @@ def in_child(function):
 
 
 def pool(method, count):
+    import multiprocessing
+
     with multiprocessing.get_context(method).Pool(2, maxtasksperchild=1) as workers:
         workers.map(job, [0.05] * int(count), chunksize=1)
 
 
 def executors(method, count):
+    import concurrent.futures
+    import multiprocessing
+
     context = multiprocessing.get_context(method)
     for _ in range(int(count)):
         with concurrent.futures.ProcessPoolExecutor(1, context) as executor:
@@ -65,6 +68,8 @@ def has_ended(pid):
 
 
 def main_exits():
+    import ctypes
+
     def survivor():
         while not has_ended(os.getpid()):
             time.sleep(0.01)
@@ -115,6 +120,14 @@ def nap():
 
 def nappers():
     for pid in [in_child(nap) for _ in range(3)]:
+        os.waitpid(pid, 0)
+
+
+def run_anew():
+    """For each line on stdin, a new process of this interpreter works."""
+    job()
+    for _ in sys.stdin:
+        pid = in_child(lambda: os.execv(sys.executable, [sys.executable, __file__, "job"]))
         os.waitpid(pid, 0)
 
 
