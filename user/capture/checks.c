@@ -1,6 +1,7 @@
 #include "capture/checks.h"
 
 #include "base/containers.h"
+#include "cpython/gc.h"
 
 void checks_add(struct check **checks, const char *topic, enum verdict verdict, const char *format,
                 ...)
@@ -58,6 +59,17 @@ struct process *checks_add_target(struct check **checks, int pid, struct python 
     return TAKE(process);
 }
 
+bool checks_add_hidden_gc(struct check **checks, struct process *process,
+                          const struct runtime *runtime)
+{
+    if (gc_flag_address(runtime, runtime_main_interp(process_memory(process), runtime)))
+        return false;
+    checks_add(checks, "GC", VERDICT_LIMITED,
+               "not shown: this build hides the collector's state. Use one with symbols, or "
+               "CPython 3.7 or newer.");
+    return true;
+}
+
 static void checks_free(struct check *checks)
 {
     for (ptrdiff_t i = 0; i < arrlen(checks); i++)
@@ -71,5 +83,6 @@ void diagnosis_free(struct diagnosis *diagnosis)
         return;
     checks_free(diagnosis->host);
     checks_free(diagnosis->target);
+    checks_free(diagnosis->reads);
     free(diagnosis);
 }

@@ -15,3 +15,7 @@ bool checks_add_outcome(struct check **checks, const char *topic, struct error *
 /* Adds what can be found out about a process by reading it. Returns it, and sets `*python`, if it
  * is running a CPython that we can read; else NULL. */
 struct process *checks_add_target(struct check **checks, int pid, struct python *python);
+
+/* Adds a check, and returns true, if the build gives no way to see a collection. */
+bool checks_add_hidden_gc(struct check **checks, struct process *process,
+                          const struct runtime *runtime);

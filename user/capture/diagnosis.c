@@ -1,21 +1,44 @@
 #include "capture/diagnosis.h"
 
 #include "base/containers.h"
-#include "capture/backend.h"
 #include "capture/checks.h"
+#include "capture/read/diagnosis.h"
 
-struct diagnosis *diagnose(struct capture_options options, int pid)
+/* Where another backend can step in, what stops this one is a mere limit. Returns whether any does.
+ */
+static bool excuse_failures(struct check *checks)
+{
+    bool any = false;
+    for (ptrdiff_t i = 0; i < arrlen(checks); i++) {
+        any |= checks[i].verdict == VERDICT_FAILED;
+        if (checks[i].verdict == VERDICT_FAILED)
+            checks[i].verdict = VERDICT_LIMITED;
+    }
+    return any;
+}
+
+struct diagnosis *diagnose(struct capture_options options, int pid, bool compare_reads)
 {
     struct diagnosis *diagnosis = xalloc(sizeof(*diagnosis));
     struct python python = {0};
     AUTO(process)
     struct process *process = pid ? checks_add_target(&diagnosis->target, pid, &python) : NULL;
+    if (process && compare_reads)
+        read_compare_methods(process, &python, &diagnosis->reads);
 
     struct backend_list allowed;
     struct error *error = backends_allowed(options.backend, &allowed);
-    if (error)
+    if (error) {
         checks_add_outcome(&diagnosis->host, "backend", error, NULL);
-    else if (allowed.items[0]->diagnose)
-        allowed.items[0]->diagnose(options, process, &python, diagnosis);
+        return diagnosis;
+    }
+    ptrdiff_t shared_checks = arrlen(diagnosis->target);
+    allowed.items[0]->diagnose(options, process, &python, diagnosis);
+    diagnosis->lacks_bpf = allowed.items[1] && excuse_failures(diagnosis->host);
+    if (!diagnosis->lacks_bpf)
+        return diagnosis;
+    while (arrlen(diagnosis->target) > shared_checks)
+        free(arrpop(diagnosis->target).text);
+    allowed.items[1]->diagnose(options, process, &python, diagnosis);
     return diagnosis;
 }

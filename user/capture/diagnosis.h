@@ -21,10 +21,13 @@ struct check {
 struct diagnosis {
     struct check *host;
     struct check *target;
+    struct check *reads;
+    bool lacks_bpf; /* sampling would fall back on reading from outside */
 };
 
-/* `pid` is 0 for no target. No sample is taken. */
-struct diagnosis *diagnose(struct capture_options options, int pid);
+/* `pid` is 0 for no target. It is left alone unless `compare_reads` is set, which pauses it many
+ * times. */
+struct diagnosis *diagnose(struct capture_options options, int pid, bool compare_reads);
 
 void diagnosis_free(struct diagnosis *diagnosis);
 DEFINE_AUTO(diagnosis)

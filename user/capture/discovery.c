@@ -2,7 +2,12 @@
 
 #include <string.h>
 
+#include "base/log.h"
 #include "base/text.h"
+#include "base/units.h"
+#include "os/clock.h"
+
+#define PYTHON_GRACE_NS (3 * NS_PER_S)
 
 enum {
     MISMATCH_RETRIES = 8,
@@ -74,4 +79,12 @@ struct error *error_not_python(int pid, const char *name)
                      "process %d (%s) is not running CPython. If it starts Python as a child, "
                      "profile that child, or start it with `exec`.",
                      pid, name);
+}
+
+uint64_t await_python(const struct process *process)
+{
+    AUTO(heap) char *name = process_name(process);
+    log_message("process %d (%s) has not loaded CPython; waiting %llu s for it to.",
+                process_pid(process), name, PYTHON_GRACE_NS / NS_PER_S);
+    return clock_monotonic_ns() + PYTHON_GRACE_NS;
 }

@@ -11,3 +11,6 @@ struct error *discover_python(struct process *process, struct python *out, char 
 
 /* For a process in which none was found. `name` is its process_name(). */
 struct error *error_not_python(int pid, const char *name);
+
+/* Tells the user that a process gets a few seconds to load CPython. Returns when they end. */
+uint64_t await_python(const struct process *process);

@@ -6,6 +6,8 @@
 
 enum {
     MAX_REMEMBERED = 1 << 14,
+    EPOCH_CODES = 1 << 15,
+    EPOCH_CODE_BYTES = 32 << 20,
 };
 
 void packages_clear(struct packages *packages)
@@ -52,4 +54,31 @@ struct frame function_frame(struct tables *tables, const struct function *functi
         .path = tables_add_string(tables, function->path ? function->path : MARKER_UNKNOWN),
         .first_line = function->first_line,
     };
+}
+
+struct function_frames function_frames_make(struct tables *tables, struct function *function,
+                                            const char *short_path)
+{
+    struct function_frames frames = {.frame = function_frame(tables, function, short_path)};
+    if (frames.frame.kind == FRAME_PYTHON)
+        frames.lines = TAKE(function->lines);
+    return frames;
+}
+
+frame_id function_frames_at(struct tables *tables, struct function_frames *frames,
+                            uint32_t offset_bytes)
+{
+    if (!frames->last_frame || frames->last_offset_bytes != offset_bytes) {
+        struct frame frame = frames->frame;
+        frame.line = frames->lines ? line_table_lookup(frames->lines, offset_bytes) : 0;
+        frames->last_frame = tables_add_frame(tables, frame);
+        frames->last_offset_bytes = offset_bytes;
+    }
+    return frames->last_frame;
+}
+
+bool epoch_is_full(const struct tables *tables, size_t code_count, size_t code_bytes)
+{
+    return code_count > EPOCH_CODES || code_bytes > EPOCH_CODE_BYTES ||
+           tables_stack_count(tables) > EPOCH_STACKS;
 }

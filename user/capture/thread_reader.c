@@ -192,6 +192,16 @@ static void find_cause(const struct thread_reader *reader, const struct thread_s
         out->wait.gil_holder = memory_pointer(memory, lock.last_holder + layout->thread_id);
 }
 
+enum thread_state thread_state_of(struct process *process, const struct runtime *runtime, int tid,
+                                  const struct thread_status *status, remote_addr interp)
+{
+    struct snapshot_thread found = {.tid = tid};
+    struct system_call call;
+    find_cause(&(struct thread_reader){.process = process, .runtime = runtime}, status, interp,
+               &call, &found);
+    return found.state;
+}
+
 static bool has_stood_still(const struct thread_reader *reader, const struct located_thread *thread,
                             const struct thread_status *before)
 {

@@ -3,6 +3,7 @@
 
 #include "capture/frames.h"
 #include "os/calls.h"
+#include "os/threads.h"
 #include "profile/snapshot.h"
 
 /* A thread that has a state in at least one interpreter. */
@@ -15,6 +16,10 @@ struct located_thread {
 /* An stb_ds array, oldest first, for AUTO(located_threads). */
 struct located_thread *threads_locate(struct process *process, const struct runtime *runtime);
 void located_threads_cleanup(struct located_thread **threads);
+
+/* What a thread at rest waits for. It holds only if the thread turns out to have stood still. */
+enum thread_state thread_state_of(struct process *process, const struct runtime *runtime, int tid,
+                                  const struct thread_status *status, remote_addr interp);
 
 /* It owns none of these. */
 struct thread_reader {

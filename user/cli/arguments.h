@@ -35,6 +35,8 @@ struct arguments {
     char **operands; /* an stb_ds array that is NULL, or has a NULL after its last element */
     int *pids;       /* stb_ds array */
     bool json;
+    bool compare_reads;
+    const char *core_path;
     unsigned locals_level; /* how often --locals was given */
     bool mode_given;
     bool gil_given;

@@ -39,7 +39,9 @@ static struct error *doctor(const struct arguments *arguments, int *status)
     if (arrlen(arguments->pids) > 1)
         return error_new(ERROR_USAGE, "only one process can be given");
     int pid = arguments->pids ? arguments->pids[0] : 0;
-    AUTO(diagnosis) struct diagnosis *diagnosis = diagnose(options, pid);
+    if (arguments->compare_reads && !pid)
+        return error_new(ERROR_USAGE, "--reads needs a busy process to read. Give -p PID");
+    AUTO(diagnosis) struct diagnosis *diagnosis = diagnose(options, pid, arguments->compare_reads);
 
     puts("This machine");
     int failures = write_checks(diagnosis->host);
@@ -47,9 +49,16 @@ static struct error *doctor(const struct arguments *arguments, int *status)
         printf("\nProcess %d\n", pid);
         failures += write_checks(diagnosis->target);
     }
+    if (diagnosis->reads) {
+        puts("\nReads of its running threads");
+        failures += write_checks(diagnosis->reads);
+    }
     if (failures) {
         printf("\nNot ready to record: %d check%s failed.\n", failures, failures == 1 ? "" : "s");
         *status = EXIT_STATUS_FAILED;
+    } else if (diagnosis->lacks_bpf) {
+        puts("\nReady to record by reading from outside. BPF, which never pauses the target and "
+             "sees more,\nneeds what is limited above.");
     } else {
         puts("\nReady to record.");
     }
@@ -60,7 +69,7 @@ const struct command doctor_command = {
     .name = "doctor",
     .bit = COMMAND_DOCTOR,
     .summary = "say what works on this machine or target, and how to mend the rest",
-    .usages = (const char *const[]){"[--pid PID]", NULL},
+    .usages = (const char *const[]){"[--pid PID [--reads]]", NULL},
     .examples =
         (const struct example[]){
             {"Find out whether a process can be profiled", "sudo pybpfprof doctor -p 1234"},

@@ -284,6 +284,8 @@ const struct cli_option cli_options[] = {
              "which takes bpf where it can"},
     {.name = "nonblocking", .commands = SAMPLERS | COMMAND_DUMP, .flag = FLAG(capture.nonblocking),
      .help = "never pause the target, which only the read backend's sampling does"},
+    {.name = "reads", .commands = COMMAND_DOCTOR, .flag = FLAG(compare_reads),
+     .help = "compare ways of reading the process from outside, by their failed and torn reads"},
     {.name = "allow-unsafe-kernel", .commands = SAMPLERS | COMMAND_DOCTOR,
      .flag = FLAG(capture.allow_unsafe_kernel),
      .help = "sample even on a kernel version that sampling can freeze"},

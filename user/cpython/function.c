@@ -7,6 +7,7 @@
 
 enum {
     MAX_PLAUSIBLE_REFERENCES = 1 << 22,
+    SIGNATURE_PART_BYTES = 4096,
 };
 
 /* A longer part is cut here. A function of 100,000 lines has a line table of about 2 MiB. */
@@ -68,6 +69,25 @@ struct function *function_load(struct memory *memory, const struct layout *layou
                 text_from_code_points(copy.data, copy.size_bytes / copy.width, copy.width);
     }
     return function;
+}
+
+uint8_t *function_signature(struct memory *memory, const struct layout *layout,
+                            const struct code_header *header)
+{
+    const remote_addr objects[PART_COUNT] = {header->name, header->filename, header->line_table};
+    AUTO(array) uint8_t *signature = NULL;
+    for (enum code_part part = 0; part < PART_COUNT; part++) {
+        struct object_prefix prefix = {0};
+        struct py_span span;
+        if (!span_read(memory, layout, part != PART_LINE_TABLE, objects[part], &prefix, &span))
+            return NULL;
+        uint32_t shape[] = {span.size_bytes, span.width};
+        memcpy(arraddnptr(signature, sizeof(shape)), shape, sizeof(shape));
+        size_t size_bytes = MIN(span.size_bytes, SIGNATURE_PART_BYTES);
+        if (!memory_read(memory, span.data, arraddnptr(signature, size_bytes), size_bytes))
+            return NULL;
+    }
+    return TAKE(signature);
 }
 
 int32_t function_line(const struct function *function, uint32_t offset_bytes)

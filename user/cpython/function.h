@@ -32,6 +32,11 @@ struct function *function_load(struct memory *memory, const struct layout *layou
                                const struct code_header *header,
                                const struct copied_part copies[PART_COUNT]);
 
+/* What tells apart two code objects with one header: the size and the first kilobytes of each part.
+ * An stb_ds array, or NULL if they cannot be read. */
+uint8_t *function_signature(struct memory *memory, const struct layout *layout,
+                            const struct code_header *header);
+
 int32_t function_line(const struct function *function, uint32_t offset_bytes);
 
 void function_free(struct function *function);

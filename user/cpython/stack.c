@@ -8,6 +8,7 @@
 enum {
     MAX_LIST_STEPS = 1 << 17,
     LIST_TRIES = 8,
+    MAX_WATCHED_INTERPRETERS = 64,
 };
 
 /* Returns false if it met a state that was being freed. */
@@ -45,6 +46,19 @@ struct py_thread *py_threads_list(struct memory *memory, const struct runtime *r
         last_end = end;
     }
     return threads;
+}
+
+uint64_t py_threads_newest(struct memory *memory, const struct runtime *runtime)
+{
+    const struct layout *layout = &runtime->layout;
+    uint64_t mark = 0;
+    remote_addr interp = memory_pointer(memory, runtime->interpreters);
+    for (int i = 0; interp && i < MAX_WATCHED_INTERPRETERS; i++) {
+        remote_addr state = memory_pointer(memory, interp + layout->interp_threads);
+        mark = (mark * 31 + state) * 31 + memory_pointer(memory, state + layout->thread_id);
+        interp = memory_pointer(memory, interp + layout->interp_next);
+    }
+    return mark;
 }
 
 static enum walk_result walk_calls(struct memory *memory, const struct layout *layout,

@@ -9,6 +9,10 @@
 /* An stb_ds array of the states of all interpreters, newest first, without their frames. */
 struct py_thread *py_threads_list(struct memory *memory, const struct runtime *runtime);
 
+/* A number that changes when a state joins an interpreter or its thread signs it. It takes a few
+ * reads however many there are. */
+uint64_t py_threads_newest(struct memory *memory, const struct runtime *runtime);
+
 struct py_call {
     struct py_frame frame;
     struct code_header code;

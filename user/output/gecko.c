@@ -104,7 +104,8 @@ static enum category category_of(const struct span *span)
         return span->state == STATE_GIL_WAIT ? CATEGORY_GIL_WAIT : CATEGORY_WAIT;
     if (span->gc)
         return CATEGORY_GC;
-    return span->in == IN_INTERPRETER ? CATEGORY_PYTHON : CATEGORY_NATIVE;
+    bool in_python = span->in == IN_INTERPRETER || (span->in == IN_UNKNOWN && span->gil);
+    return in_python ? CATEGORY_PYTHON : CATEGORY_NATIVE;
 }
 
 /* The viewer colours a sample by its top frame, so that frame takes on the sample's category. */

@@ -1,5 +1,7 @@
 #include "output/summary.h"
 
+#include <string.h>
+
 #include "base/containers.h"
 #include "base/wrap.h"
 #include "output/label.h"
@@ -71,6 +73,18 @@ static void write_ticks(FILE *file, const struct profile *profile)
                                loss_descriptions[reason].label);
 }
 
+/* Reads from outside can fail in numbers, so it is worth saying even when none has. */
+static void write_failed_reads(FILE *file, const struct profile *profile)
+{
+    uint64_t failed = 0;
+    for (enum loss_reason reason = 0; reason < LOSS_COUNT; reason++)
+        failed += loss_is_failed_read(reason) ? profile->losses[reason] : 0;
+    uint64_t reads =
+        profile_ticks(profile) - profile->losses[LOSS_LATE] - profile->losses[LOSS_NO_THREAD_ID];
+    fprintf(file, "Failed reads: %s of %s (%.1f%%)\n", figure_count(failed).text,
+            figure_count(reads).text, percent(failed, reads));
+}
+
 /* Advises on the commonest reason of the class, and on any other that is notable by itself. */
 static void write_advice(FILE *file, const struct profile *profile, enum loss_class class,
                          const char *outcome)
@@ -98,6 +112,8 @@ static void write_tick_account(FILE *file, const struct profile *profile)
     if (!profile_ticks(profile))
         return;
     write_ticks(file, profile);
+    if (strcmp(profile->start.backend, "read") == 0)
+        write_failed_reads(file, profile);
     if (profile->start.mode == MODE_MEMORY) /* the advice is about ticks */
         return;
     write_advice(file, profile, LOSS_IS_FAULT, "were lost");

@@ -16,6 +16,7 @@ const char *const place_names[IN_COUNT] = {
     [IN_INTERPRETER] = "interpreter",
     [IN_NATIVE] = "native",
     [IN_KERNEL] = "kernel",
+    [IN_UNKNOWN] = "unknown",
 };
 
 size_t event_stacks(struct event *event, stack_id *stacks[EVENT_MAX_STACKS])

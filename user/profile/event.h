@@ -44,6 +44,7 @@ enum place {
     IN_INTERPRETER,
     IN_NATIVE,
     IN_KERNEL,
+    IN_UNKNOWN, /* its registers were not seen */
     IN_COUNT,
 };
 

@@ -29,6 +29,21 @@ const struct loss_description loss_descriptions[LOSS_COUNT] = {
     [LOSS_NO_THREAD_STORAGE] = {"no_thread_storage", "no kernel memory",
                                 "The kernel had no memory for a thread's record: free some.",
                                 LOSS_IS_FAULT},
+    [LOSS_LATE] = {"late", "too late",
+                   "The profiler was still reading, or waiting for a CPU, when these were due: "
+                   "lower --rate.",
+                   LOSS_IS_FAULT},
+    [LOSS_TORN] = {"torn", "changed while being read",
+                   "Short calls are the ones that go missing: leave out --nonblocking.",
+                   LOSS_IS_FAULT},
+    [LOSS_NOT_STOPPED] = {"not_stopped", "thread did not stop",
+                          "A debugger held the thread, or it got no CPU to stop on: add "
+                          "--nonblocking.",
+                          LOSS_IS_FAULT},
+    [LOSS_NO_THREAD_ID] = {"no_thread_id", "thread not identified",
+                           "A Python thread could not be matched with one of the system's: use "
+                           "--backend bpf.",
+                           LOSS_IS_FAULT},
     [LOSS_WITHOUT_GIL] = {"without_gil", "without the GIL", "Use --mode cpu to see them.",
                           LOSS_IS_FILTER},
     [LOSS_WITHOUT_EXCEPTION] = {"without_exception", "without an exception",

@@ -1,6 +1,8 @@
 /* The account of ticks. The BPF programs count by these reasons too, so this needs no libc. */
 #pragma once
 
+#include <stdbool.h>
+
 /* Why a tick that hit a target did not become a sample. */
 enum loss_reason {
     LOSS_BUFFER_FULL,
@@ -15,8 +17,19 @@ enum loss_reason {
     LOSS_EXCLUDED_GC,
     LOSS_WITHOUT_EXCEPTION,
     LOSS_NOT_SELECTED,
+    LOSS_LATE,
+    LOSS_TORN,
+    LOSS_NOT_STOPPED,
+    LOSS_NO_THREAD_ID,
     LOSS_COUNT,
 };
+
+/* Whether a stack was tried for, in vain. */
+static inline bool loss_is_failed_read(enum loss_reason reason)
+{
+    return reason == LOSS_BETWEEN_FRAMES || reason == LOSS_UNREADABLE || reason == LOSS_TORN ||
+           reason == LOSS_NOT_STOPPED;
+}
 
 enum loss_class {
     LOSS_IS_FAULT,      /* a stack existed and we do not have it */

@@ -12,8 +12,6 @@
 #include "os/clock.h"
 #include "os/linux/proc.h"
 
-#define PYTHON_GRACE_NS (3 * NS_PER_S)
-
 enum {
     MAX_REFUSAL_MESSAGES = 5,
     MAX_REMEMBERED_PLACEMENTS = 1024,
@@ -242,9 +240,7 @@ struct error *census_add_running(struct census *census, int pid)
         return NULL;
     if (process_has_exited(subject->process))
         return process_access_error(subject->process, ESRCH);
-    log_message("process %d (%s) has not loaded CPython; waiting %llu s for it to.", pid,
-                subject->name, PYTHON_GRACE_NS / NS_PER_S);
-    census->give_up_ns = clock_monotonic_ns() + PYTHON_GRACE_NS;
+    census->give_up_ns = await_python(subject->process);
     return NULL;
 }
 

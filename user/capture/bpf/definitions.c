@@ -2,19 +2,9 @@
 
 #include "base/containers.h"
 
-enum {
-    EPOCH_CODES = 1 << 15,
-    EPOCH_STACKS = 1 << 18,
-    EPOCH_LINE_TABLE_BYTES = 32 << 20,
-};
-
 struct code {
     uint64_t key;
-    struct frame frame;
-    struct line_table *lines; /* NULL if they could not be read */
-    /* Callers stay at one call for many samples. */
-    uint32_t last_offset_bytes;
-    frame_id last_frame;
+    struct function_frames frames;
 };
 
 struct generation {
@@ -36,7 +26,7 @@ struct definitions {
 static void generation_clear(struct generation *generation)
 {
     for (ptrdiff_t i = 0; i < hmlen(generation->codes); i++)
-        line_table_free(generation->codes[i].lines);
+        line_table_free(generation->codes[i].frames.lines);
     hmfree(generation->codes);
     hmfree(generation->stacks);
     tables_free(generation->tables);
@@ -73,24 +63,11 @@ void definitions_add_code(struct definitions *definitions, uint64_t id, struct f
                           const char *short_path)
 {
     struct generation *current = &definitions->current;
-    struct code code = {.key = id, .frame = function_frame(current->tables, function, short_path)};
-    if (code.frame.kind == FRAME_PYTHON && function->lines) {
-        code.lines = TAKE(function->lines);
-        current->line_table_bytes += line_table_size_bytes(code.lines);
-    }
+    struct code code = {id, function_frames_make(current->tables, function, short_path)};
+    if (code.frames.lines)
+        current->line_table_bytes += line_table_size_bytes(code.frames.lines);
     hmputs(current->codes, code);
     function_free(function);
-}
-
-static frame_id code_frame(struct tables *tables, struct code *code, uint32_t offset_bytes)
-{
-    if (!code->last_frame || code->last_offset_bytes != offset_bytes) {
-        struct frame frame = code->frame;
-        frame.line = code->lines ? line_table_lookup(code->lines, offset_bytes) : 0;
-        code->last_frame = tables_add_frame(tables, frame);
-        code->last_offset_bytes = offset_bytes;
-    }
-    return code->last_frame;
 }
 
 frame_id definitions_frame(struct definitions *definitions, struct raw_frame raw)
@@ -99,11 +76,11 @@ frame_id definitions_frame(struct definitions *definitions, struct raw_frame raw
     uint64_t id = raw.code;
     struct code *code = hmgetp_null(definitions->current.codes, id);
     if (code)
-        return code_frame(tables, code, raw.offset_bytes);
+        return function_frames_at(tables, &code->frames, raw.offset_bytes);
 
     struct generation *previous = &definitions->previous;
     if ((code = hmgetp_null(previous->codes, id))) {
-        frame_id old = code_frame(previous->tables, code, raw.offset_bytes);
+        frame_id old = function_frames_at(previous->tables, &code->frames, raw.offset_bytes);
         stack_id alone = tables_add_stack(previous->tables, 0, old);
         return tables_stack(tables, stack_copier_copy(&definitions->from_previous, alone)).frame;
     }
@@ -161,9 +138,8 @@ stack_id definitions_stack(struct definitions *definitions, uint64_t id)
 bool definitions_are_full(const struct definitions *definitions)
 {
     const struct generation *current = &definitions->current;
-    return hmlen(current->codes) > EPOCH_CODES || hmlen(current->stacks) > EPOCH_STACKS ||
-           tables_stack_count(current->tables) > EPOCH_STACKS ||
-           current->line_table_bytes > EPOCH_LINE_TABLE_BYTES;
+    return hmlen(current->stacks) > EPOCH_STACKS ||
+           epoch_is_full(current->tables, hmlenu(current->codes), current->line_table_bytes);
 }
 
 struct stack_copier *definitions_begin_epoch(struct definitions *definitions)

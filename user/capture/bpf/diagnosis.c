@@ -111,11 +111,9 @@ static void check_collector(struct check **checks, struct process *process,
 {
     remote_addr interp = runtime_main_interp(process_memory(process), runtime);
     remote_addr flag = gc_flag_address(runtime, interp);
-    if (!flag)
-        checks_add(checks, "GC", VERDICT_LIMITED,
-                   "not shown: this build hides the collector's state. Use one with symbols, or "
-                   "CPython 3.7 or newer.");
-    else if (layout_has(runtime->layout.gc_frame))
+    if (checks_add_hidden_gc(checks, process, runtime))
+        return;
+    if (layout_has(runtime->layout.gc_frame))
         checks_add(checks, "GC", VERDICT_OK, "exact: the interpreter names the collector");
     else if (!programs)
         checks_add(checks, "GC", VERDICT_UNTRIED, "needs the programs");

@@ -1,0 +1,34 @@
+/* The code objects of one process that have been met in this epoch.
+ *
+ * An address is not an identity. With a version, the header is one. Without, the names and the line
+ * table are compared as well, once in each reading. */
+#pragma once
+
+#include "capture/frames.h"
+
+/* Set the first three, and zero the rest. */
+struct code_cache {
+    struct process *process;
+    const struct layout *layout;
+    struct tables *tables;
+    struct packages packages;
+    struct known_code *codes; /* only ever grows, so that an index stays good */
+    struct code_index *latest;
+    size_t size_bytes;
+    uint64_t reading;       /* raise it for each */
+    uint64_t trusted_since; /* the reading at the last code_cache_doubt() */
+};
+
+/* Sets `*out` to the index of a code object of `interp`. Fails if it died as it was being read. */
+bool code_cache_find(struct code_cache *cache, struct memory *memory, remote_addr interp,
+                     const struct code_header *header, uint32_t *out);
+
+frame_id code_cache_frame(struct code_cache *cache, uint32_t index, uint32_t offset_bytes);
+
+/* Has all be compared in full once more: versions start again when an interpreter does. */
+void code_cache_doubt(struct code_cache *cache);
+
+size_t code_cache_count(const struct code_cache *cache);
+
+/* Releases what it holds. It can be used again, with other tables. */
+void code_cache_clear(struct code_cache *cache);

@@ -1,0 +1,38 @@
+/* Reads the threads of one process for one tick, and pauses as few as it can.
+ *
+ * A running thread is paused. One at rest is read in wall mode only, without a pause, and counts if
+ * it did not run meanwhile; it is not read again until it has run. */
+#pragma once
+
+#include "capture/read/reading.h"
+#include "os/pause.h"
+
+enum sighting_outcome {
+    THREAD_GONE,
+    THREAD_IGNORED, /* it was not running, and the mode is not wall */
+    THREAD_READ,    /* `reading` and `state` are new */
+    THREAD_UNMOVED, /* the last ones still hold */
+};
+
+/* Set `located`, and zero the rest. */
+struct watched_thread {
+    struct located_thread located;
+    enum sighting_outcome outcome;
+    enum thread_state state;
+    struct reading reading;
+    struct thread_status status;
+    bool was_read_at_rest; /* with that status; clear it to have the thread read again */
+};
+
+struct round {
+    struct viewer viewer;
+    struct process *process;
+    struct pauser *pauser;
+    enum pause_method method;
+    unsigned attempts;     /* at a running thread */
+    bool verifies;         /* each stack of a running thread, by a second read */
+    struct error *refusal; /* the first reason why a thread could not be paused; the caller's */
+};
+
+/* `threads` is an stb_ds array. */
+void round_take(struct round *round, struct watched_thread **threads);

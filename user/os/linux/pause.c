@@ -1,0 +1,227 @@
+/* os/pause.h through ptrace. A thread is traced only for the length of a pause, so between pauses
+ * its signals do not pass through us and a debugger can attach. If we die, the kernel detaches. */
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/ptrace.h>
+#include <sys/syscall.h>
+#include <sys/user.h>
+#include <sys/wait.h>
+
+#include "base/containers.h"
+#include "base/units.h"
+#include "os/clock.h"
+#include "os/linux/proc.h"
+#include "os/linux/survey.h"
+
+/* A thread on another CPU stops sooner than we could be woken. */
+#define SPIN_NS (60 * NS_PER_US)
+/* SIGCHLD never comes if we were started with it ignored. */
+#define LONGEST_DOZE_NS NS_PER_MS
+#define FAREWELL_NS NS_PER_S
+
+enum {
+    RESTART_UNLESS_HANDLED = 514, /* the kernel's ERESTARTNOHAND */
+};
+
+struct tracee {
+    int pid;
+    int tid;
+    enum pause_outcome outcome; /* PAUSE_LATE until more is known */
+    int signal;                 /* the one that it was about to receive */
+};
+
+/* Only a stopped thread can be detached, so a late one can outlast its pause, and its pauser. */
+static struct tracee *tracees;
+static sigset_t usual_signals;
+
+/* Yama leaves a process's maps open to us, but not its memory. */
+static struct error *explain_refusal(struct process *process, int code)
+{
+    AUTO(heap) char *scope = read_first_line("/proc/sys/kernel/yama/ptrace_scope");
+    AUTO(fd) int maps_fd = process_open_entry(process, "maps", O_RDONLY);
+    if (maps_fd < 0 || !scope || *scope == '0' || (code != EACCES && code != EPERM))
+        return process_access_error(process, code);
+    return error_new(ERROR_PERMISSION,
+                     "cannot read process %d: the sysctl kernel.yama.ptrace_scope is %s. %s",
+                     process_pid(process), scope,
+                     *scope == '1'   ? "Run with sudo, or launch the program: record -- COMMAND."
+                     : *scope == '2' ? "Run with sudo."
+                                     : "Only a reboot can lower it.");
+}
+
+struct error *pauser_open(struct process *process, struct pauser **out)
+{
+    if (!process_refresh(process))
+        return process_access_error(process, ESRCH);
+    int memory_fd = process_open_entry(process, "mem", O_RDONLY);
+    if (memory_fd < 0)
+        return explain_refusal(process, errno);
+    *out = xalloc(sizeof(**out));
+    **out = (struct pauser){.process = process, .memory_fd = memory_fd};
+    return NULL;
+}
+
+/* An address that is not mapped is an error. An address space that is gone is an empty file. */
+bool pauser_is_outdated(struct pauser *pauser)
+{
+    char byte;
+    return pread(pauser->memory_fd, &byte, 1, 0) == 0;
+}
+
+/* Any stop makes a few calls, such as epoll_wait, fail with EINTR. With this result instead, the
+ * kernel makes the call again, unless a signal's handler runs and EINTR is due after all. arm64
+ * does not show a tracer the call's first argument, which the result has overwritten. */
+static void restart_interrupted_call(int tid)
+{
+#ifdef __x86_64__
+    struct user_regs_struct registers;
+    if (ptrace(PTRACE_GETREGS, tid, 0, &registers) == 0 && (long)registers.rax == -EINTR &&
+        (long)registers.orig_rax >= 0 && registers.orig_rax != SYS_close)
+        ptrace(PTRACE_POKEUSER, tid, offsetof(struct user, regs.rax),
+               (long)-RESTART_UNLESS_HANDLED);
+#else
+    (void)tid;
+#endif
+}
+
+/* Its parent hears of its end only once we have. If we are the parent, os/launch.h wants it. */
+static void pass_on_exit(const struct tracee *tracee)
+{
+    siginfo_t info;
+    if (tracee->tid != tracee->pid || proc_status_number(tracee->pid, "PPid", 10) != getpid())
+        waitid(P_PID, (id_t)tracee->tid, &info, WEXITED | WNOHANG | __WALL);
+}
+
+/* A stop is only peeked at: taking it would take its signal too, which our death would lose. */
+static void check_on(struct tracee *tracee)
+{
+    siginfo_t info = {0};
+    if (tracee->outcome != PAUSE_LATE)
+        return;
+    if (waitid(P_PID, (id_t)tracee->tid, &info, WSTOPPED | WEXITED | WNOHANG | WNOWAIT | __WALL)) {
+        /* A thread that calls exec takes the id of its process. */
+        if (tracee->tid != tracee->pid && ptrace(PTRACE_INTERRUPT, tracee->pid, 0, 0) == 0)
+            tracee->tid = tracee->pid;
+        else
+            tracee->outcome = PAUSE_GONE;
+    } else if (info.si_pid && info.si_code == CLD_TRAPPED) {
+        tracee->outcome = PAUSE_STOPPED;
+        tracee->signal = info.si_status >> 8 == PTRACE_EVENT_STOP ? 0 : info.si_status;
+        restart_interrupted_call(tracee->tid);
+    } else if (info.si_pid) {
+        tracee->outcome = PAUSE_GONE;
+        if (info.si_code != CLD_STOPPED)
+            pass_on_exit(tracee);
+    }
+}
+
+static struct tracee *find_tracee(int tid)
+{
+    for (ptrdiff_t i = 0; i < arrlen(tracees); i++)
+        if (tracees[i].tid == tid)
+            return &tracees[i];
+    return NULL;
+}
+
+/* Ctrl-Z must not stop us while we hold a thread. SIGCHLD is kept for doze(). */
+static void defer_signals(void)
+{
+    static const int numbers[] = {SIGCHLD, SIGTSTP, SIGTTIN, SIGTTOU};
+    sigset_t deferred;
+    sigemptyset(&deferred);
+    for (size_t i = 0; i < COUNT_OF(numbers); i++)
+        sigaddset(&deferred, numbers[i]);
+    sigprocmask(SIG_BLOCK, &deferred, &usual_signals);
+}
+
+static void doze(uint64_t duration_ns)
+{
+    sigset_t child;
+    sigemptyset(&child);
+    sigaddset(&child, SIGCHLD);
+    sigtimedwait(&child, NULL,
+                 &(struct timespec){.tv_nsec = (long)MIN(duration_ns, LONGEST_DOZE_NS)});
+}
+
+static struct error *explain_seizure(const struct process *process, int tid, int code)
+{
+    if (code == ESRCH || !process_has_thread(process, tid))
+        return error_new(ERROR_NO_PROCESS, "thread %d has ended.", tid);
+    long long tracer = proc_status_number(tid, "TracerPid", 10);
+    AUTO(heap)
+    char *cause = tracer > 0
+                      ? xformat("process %lld, a debugger or profiler, is tracing it", tracer)
+                      : xformat("ptrace failed (%s)", strerror(code));
+    return error_new(ERROR_PERMISSION, "cannot pause process %d: %s. Add --nonblocking.",
+                     process_pid(process), cause);
+}
+
+struct error *pause_request(struct pauser *pauser, int tid)
+{
+    if (find_tracee(tid))
+        return NULL;
+    if (!tracees)
+        defer_signals();
+    if (ptrace(PTRACE_SEIZE, tid, 0, 0) != 0) {
+        int code = errno;
+        if (!tracees)
+            sigprocmask(SIG_SETMASK, &usual_signals, NULL);
+        return explain_seizure(pauser->process, tid, code);
+    }
+    ptrace(PTRACE_INTERRUPT, tid, 0, 0);
+    arrput(tracees, ((struct tracee){process_pid(pauser->process), tid, PAUSE_LATE, 0}));
+    return NULL;
+}
+
+enum pause_outcome pause_confirm(struct pauser *pauser, int tid, uint64_t deadline_ns)
+{
+    struct tracee *tracee = find_tracee(tid);
+    if (!tracee)
+        return PAUSE_GONE;
+    uint64_t spin_end_ns = survey_shares_our_cpu(pauser, tid) ? 0 : clock_monotonic_ns() + SPIN_NS;
+    for (;;) {
+        check_on(tracee);
+        uint64_t now_ns = clock_monotonic_ns();
+        if (tracee->outcome != PAUSE_LATE || now_ns >= deadline_ns)
+            return tracee->tid == tid ? tracee->outcome : PAUSE_GONE;
+        if (now_ns >= spin_end_ns)
+            doze(deadline_ns - now_ns);
+    }
+}
+
+void pause_end(struct pauser *pauser)
+{
+    (void)pauser;
+    if (!tracees)
+        return;
+    for (ptrdiff_t i = arrlen(tracees) - 1; i >= 0; i--) {
+        struct tracee *tracee = &tracees[i];
+        check_on(tracee);
+        if (tracee->outcome == PAUSE_STOPPED &&
+            ptrace(PTRACE_DETACH, tracee->tid, 0, (long)tracee->signal) != 0)
+            tracee->outcome = PAUSE_LATE; /* it was killed meanwhile, and its end is yet to come */
+        if (tracee->outcome != PAUSE_LATE)
+            arrdelswap(tracees, i);
+    }
+    if (arrlen(tracees))
+        return;
+    arrfree(tracees);
+    sigprocmask(SIG_SETMASK, &usual_signals, NULL);
+}
+
+void pauser_free(struct pauser *pauser)
+{
+    if (!pauser)
+        return;
+    uint64_t deadline_ns = clock_monotonic_ns() + FAREWELL_NS;
+    for (pause_end(pauser); tracees && clock_monotonic_ns() < deadline_ns; pause_end(pauser))
+        doze(LONGEST_DOZE_NS);
+    while (hmlen(pauser->looks))
+        pauser_forget(pauser, pauser->looks[0].key);
+    hmfree(pauser->looks);
+    close(pauser->memory_fd);
+    free(pauser);
+}

@@ -1,0 +1,21 @@
+/* The part of os/pause.h that only looks. */
+#pragma once
+
+#include "os/pause.h"
+
+struct pauser {
+    struct process *process;
+    int memory_fd; /* stays with the address space that the process had when it was opened */
+    struct {
+        int key; /* tid */
+        struct last_look {
+            int schedstat_fd; /* -1 if it is not kept open */
+            char schedstat[64];
+            unsigned calm_looks; /* in a row that found it at rest, with that schedstat */
+            struct thread_status status;
+        } value;
+    } * looks;
+};
+
+/* Whether a thread last ran on our CPU, and so cannot get anywhere until we give way. */
+bool survey_shares_our_cpu(struct pauser *pauser, int tid);
