@@ -17,3 +17,17 @@ struct terminal_window {
 };
 
 struct terminal_window terminal_window(FILE *stream);
+
+/* Takes over the terminal on stdin and stdout: keys arrive one by one with no echo, and stdout
+ * obeys ANSI sequences. `enter` is written now and whenever we come back from being suspended.
+ * `leave` is written before a suspension and at any end that can be caught. Both must be static.
+ * Returns false, and changes nothing, unless both streams are a terminal that takes drawing. */
+bool terminal_take_screen(const char *enter, const char *leave);
+
+/* Stores the bytes that have been typed, with special keys as ANSI sequences, and returns their
+ * number. It never waits for a key, but Ctrl-Z takes effect only here, where we hold no target
+ * still. A Ctrl-L then stands for the need to draw everything again. */
+size_t terminal_read_keys(char *bytes, size_t size_bytes);
+
+/* Does nothing unless the screen is taken. */
+void terminal_release_screen(void);
