@@ -33,6 +33,7 @@ struct controls {
     uint64_t losses[LOSS_COUNT];
     uint32_t last_image;    /* both sides take new image numbers from here, atomically */
     uint32_t targets_full;  /* set by the kernel when a child did not fit the map */
+    uint32_t watch_serial;  /* rises when a watchpoint is taken off, perhaps during a collection */
     uint32_t lost_switches; /* set by the kernel when one did not fit the ring */
 };
 
@@ -43,6 +44,7 @@ struct gc_counts {
 /* What a watchpoint saw when the collector's flag rose. */
 struct collection {
     uint32_t collector; /* a tid; 0 once the flag has fallen */
+    uint32_t watch_serial;
     struct gc_counts counts;
     uint64_t flag;
     uint64_t frame;
@@ -61,6 +63,7 @@ struct target {
     uint64_t since_ns;
     uint64_t cgroups;       /* cgroup_key() */
     uint64_t unfound_ticks; /* on a whole host they are losses only if it turns out to be Python */
+    uint64_t switches;      /* of its threads, as their ticks have found */
     uint64_t reported_ns;
     uint64_t report_gap_ns;
     struct collection gc;

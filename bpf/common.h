@@ -36,6 +36,8 @@ struct thread_memo {
     remote_addr state; /* the thread state that it was last found in */
     remote_addr main_interp;
     uint64_t searched_in_vain_ns;
+    uint32_t pid; /* these two are set once its switches are being followed */
+    uint32_t tid;
     uint64_t woken_ns;
     remote_addr awaited_gil; /* while it is off the CPU for that */
     uint64_t switches;       /* its context switches, as of its last tick */
@@ -373,6 +375,18 @@ static inline void note_kernel_frames(void *context, bool in_kernel)
                                                 sizeof(scratch->native.kernel), 0)
                                 : 0;
     scratch->native.kernel_depth = size_bytes > 0 ? (uint64_t)size_bytes / 8 : 0;
+}
+
+/* The thread that a watchpoint has seen begin a collection and not yet end it, or 0. */
+static inline uint32_t watched_collector(const struct target *target)
+{
+    return target->gc.watch_serial == controls.watch_serial ? target->gc.collector : 0;
+}
+
+/* For take_stack(), by the watchpoint's word alone. */
+static inline remote_addr watched_gc_frame(const struct target *target, uint32_t tid)
+{
+    return watched_collector(target) == tid ? target->gc.frame : 0;
 }
 
 /* What take_stack() found, as enum sample_flag. */

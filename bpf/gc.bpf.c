@@ -24,6 +24,7 @@ static inline void begin_collection(struct scratch *scratch, const struct runtim
     }
     read_gc_counts(runtime, flag, &collection->counts);
     collection->flag = flag;
+    collection->watch_serial = controls.watch_serial;
     collection->start_ns = scratch->now.time_ns;
     collection->collector = scratch->now.tid;
 }
@@ -57,13 +58,13 @@ __noinline int on_gc_flag(uint64_t flag)
 
     /* A compare-and-swap that fails counts as a write too, so not every hit is an edge. */
     if (gc_is_collecting(CURRENT_MEMORY, flag)) {
-        if (!target->gc.collector)
+        if (!watched_collector(target))
             begin_collection(scratch, runtime, &target->gc, flag);
     } else {
-        if (target->gc.collector == now.tid)
+        if (watched_collector(target) == now.tid)
             end_collection(&now, runtime, &target->gc);
         /* Py_Finalize always collects with no frame on the stack. */
-        if (target->gc.collector && target->gc.frame == GC_BELOW_ROOT)
+        if (watched_collector(target) && target->gc.frame == GC_BELOW_ROOT)
             target->lives++;
         target->gc.collector = 0;
     }

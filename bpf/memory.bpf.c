@@ -146,7 +146,7 @@ static inline int send_change(struct target *target, const struct record *now, i
     if (!runtime || memo->exited || !find_thread(scratch, runtime, memo))
         return runtime ? LOSS_NO_PYTHON_FRAMES : LOSS_NO_INTERPRETER;
 
-    remote_addr gc_frame = target->gc.collector == now->tid ? target->gc.frame : 0;
+    remote_addr gc_frame = watched_gc_frame(target, now->tid);
     int outcome = take_stack(scratch, runtime, memo, gc_frame);
     if (outcome != STACK_TAKEN)
         return outcome;

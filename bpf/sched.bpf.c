@@ -99,7 +99,7 @@ static inline void describe_python(struct scratch *scratch, const struct target 
     if (!in_python && !settings.native)
         return;
 
-    remote_addr gc_frame = target->gc.collector == scratch->now.tid ? target->gc.frame : 0;
+    remote_addr gc_frame = watched_gc_frame(target, scratch->now.tid);
     if (!gc_frame && on_futex && in_python && is_stopped_for_gc(scratch, runtime))
         gc_frame = scratch->thread.frame;
     take_stack_within_budget(scratch, runtime, memo, gc_frame, &record->at);
@@ -140,6 +140,8 @@ static inline void leave_cpu(struct task_struct *task, bool preempted)
     else if (BPF_CORE_READ_BITFIELD(task, in_iowait))
         record->at.flags |= SAMPLE_AWAITS_DISK;
     memo->awaited_gil = 0;
+    memo->pid = now.pid;
+    memo->tid = now.tid;
     if (settings.native)
         report_new_code(target, &now);
     describe_python(scratch, target, runtime, memo, call.stack_pointer, record);
@@ -149,6 +151,11 @@ static inline void leave_cpu(struct task_struct *task, bool preempted)
 /* Returns NULL unless `task` is a thread of a Python process that the loader knows of. */
 static inline struct thread_memo *followed_thread(struct task_struct *task, struct record *now)
 {
+    struct thread_memo *memo = bpf_task_storage_get(&memos, task, NULL, 0);
+    if (memo && memo->tid) {
+        *now = (struct record){now->type, memo->image, memo->pid, memo->tid, bpf_ktime_get_ns()};
+        return memo;
+    }
     const struct target *target = task_target(task, now);
     if (!target || !target->announced || !bpf_map_lookup_elem(&runtimes, &now->image))
         return NULL;
@@ -194,7 +201,7 @@ static inline void report_release(remote_addr gil, uint32_t image)
     if (state.locked || !find_thread(scratch, runtime, memo) ||
         state.last_holder != scratch->thread.address)
         return;
-    remote_addr gc_frame = target->gc.collector == record.head.tid ? target->gc.frame : 0;
+    remote_addr gc_frame = watched_gc_frame(target, record.head.tid);
     scratch->native.kernel_depth = 0;
     take_stack_within_budget(scratch, runtime, memo, gc_frame, &record.at);
     send(&record, sizeof(record), false);

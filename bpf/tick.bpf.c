@@ -12,11 +12,13 @@ enum {
 /* The kernel drops ticks without a word: when it throttles the event, when the interrupt comes
  * late, and while another BPF program is running. If this thread has kept the CPU since the timer
  * last fired, every due time in between was one of its ticks. */
-static inline void count_skipped(struct thread_memo *memo, uint64_t now_ns, uint64_t timer_ns)
+static inline void count_skipped(struct target *target, struct thread_memo *memo, uint64_t now_ns,
+                                 uint64_t timer_ns)
 {
     struct task_struct *task = bpf_get_current_task_btf();
     uint64_t switches = task->nvcsw + task->nivcsw;
     if (memo->switches != switches) {
+        target->switches += memo->switches ? switches - memo->switches : 0;
         memo->switches = switches;
         memo->last_due_ns[0] = memo->last_due_ns[1] = 0;
     }
@@ -36,8 +38,8 @@ static inline remote_addr find_gc_frame(const struct scratch *scratch, const str
     remote_addr flag = gc_flag_address(runtime, scratch->thread.interp);
     if (!gc_is_collecting(CURRENT_MEMORY, flag))
         return 0;
-    if (target->gc.collector && target->gc.flag == flag)
-        return target->gc.collector == scratch->now.tid ? target->gc.frame : 0;
+    if (watched_collector(target) && target->gc.flag == flag)
+        return watched_gc_frame(target, scratch->now.tid);
 
     struct gc_counts counts = {};
     read_gc_counts(runtime, flag, &counts);
@@ -127,7 +129,7 @@ __noinline int on_tick(uint64_t timer_ns, uint64_t pc)
         return 0;
     }
 
-    count_skipped(memo, now.time_ns, timer_ns);
+    count_skipped(target, memo, now.time_ns, timer_ns);
     int outcome = LOSS_TOO_COSTLY;
     if (budget_settle(&scratch->tick_budget, now.time_ns) <=
         DEBT_LIMIT_PERIODS * controls.period_ns) {

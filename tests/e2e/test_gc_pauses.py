@@ -51,3 +51,20 @@ def test_a_thread_stopped_for_a_free_threaded_collection_shows_it_as_gc(record, 
     profile = record("-i", "--", harness.interpreter(name), WORKLOADS / "stopped_world.py")
     stopped = [s for s in profile.under("spin") if s["gc"] and names(s)[-1] == "<GC>"]
     assert total_ns(stopped) == pytest.approx(profile.truth["collecting_ns"], rel=0.25)
+
+
+def test_a_process_that_switches_very_often_is_spared_the_watchpoint(record, python):
+    code = (
+        "import gc, os, threading, time\n"
+        "end = time.monotonic() + 1.5\n"
+        "def take_turns():\n"
+        "    while time.monotonic() < end: os.sched_yield()\n"
+        "os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])\n"
+        "threading.Thread(target=take_turns).start()\n"
+        "take_turns()\n"
+        "def finish(heap): gc.collect()\n"
+        "finish([[i] for i in range(500000)])"
+    )
+    profile = record("-r", 1000, "--", python, "-c", code)
+    assert "inferred from samples" in profile.stderr
+    assert {p["exact"] for p in profile.events["gc"] if "finish" in names(p)} == {False}

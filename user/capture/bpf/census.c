@@ -102,13 +102,6 @@ struct subject *census_find(struct census *census, uint32_t pid, uint32_t image)
     return subject && subject->image == image && subject->announced_python ? subject : NULL;
 }
 
-static bool kernel_has_image(const struct census *census, uint32_t pid, uint32_t image)
-{
-    struct target target;
-    return bpf_map_lookup_elem(census->stream->programs->targets_fd, &pid, &target) == 0 &&
-           target.image == image;
-}
-
 static void keep(struct census *census, struct subject *subject)
 {
     uint32_t pid = (uint32_t)process_pid(subject->process);
@@ -141,7 +134,7 @@ static void drop(struct census *census, struct subject *subject, uint64_t time_n
     if (subject->id)
         roster_end_process(census->stream->roster, time_ns, subject->id);
     /* We may have added it after the kernel had seen its last thread go. */
-    if (subject->exited_ns && kernel_has_image(census, pid, subject->image))
+    if (subject->exited_ns && programs_has_image(census->stream->programs, pid, subject->image))
         bpf_map_delete_elem(census->stream->programs->targets_fd, &pid);
     (void)hmdel(census->subjects, pid);
     subject_free(subject);
@@ -298,7 +291,7 @@ static struct subject *subject_from(struct census *census, const struct image_re
     error_free(process_open((int)head->pid, &process));
     struct subject *subject =
         process ? subject_new(census->stream, process, head->image, head->time_ns) : NULL;
-    if (!subject || !kernel_has_image(census, head->pid, head->image)) {
+    if (!subject || !programs_has_image(census->stream->programs, head->pid, head->image)) {
         subject_free(subject);
         const struct subject *relative = subject_of(census, (int)head->pid);
         relative = relative ? relative : subject_of(census, (int)record->ppid);
@@ -323,7 +316,7 @@ static void ignore(struct census *census, const struct record *head)
 {
     int ignored_fd = census->stream->programs->ignored_fd;
     bpf_map_update_elem(ignored_fd, &head->image, &head->pid, BPF_ANY);
-    if (!kernel_has_image(census, head->pid, head->image))
+    if (!programs_has_image(census->stream->programs, head->pid, head->image))
         bpf_map_delete_elem(ignored_fd, &head->image);
 }
 
@@ -375,6 +368,9 @@ struct error *census_tend(struct census *census, uint64_t now_ns)
         struct subject *subject = census_at(census, i);
         if (subject->next_look_ns <= now_ns)
             look(census, subject);
+        if (subject->ticked)
+            gc_watch_review(&subject->gc_watch, census->stream->programs, subject->process, now_ns);
+        subject->ticked = false;
         bool is_stranger = census->host_wide && subject->state == RUNTIME_ABSENT &&
                            subject->next_look_ns == UINT64_MAX;
         if (is_stranger || (subject->exited_ns && subject->exited_ns <= census->last_tended_ns))

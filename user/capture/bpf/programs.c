@@ -188,6 +188,12 @@ struct error *programs_follow_memory(struct programs *programs)
     return NULL;
 }
 
+bool programs_has_image(const struct programs *programs, uint32_t pid, uint32_t image)
+{
+    struct target target;
+    return bpf_map_lookup_elem(programs->targets_fd, &pid, &target) == 0 && target.image == image;
+}
+
 void programs_stop(struct programs *programs)
 {
     for (uint32_t pid; bpf_map_get_next_key(programs->targets_fd, NULL, &pid) == 0;)

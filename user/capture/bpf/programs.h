@@ -34,6 +34,9 @@ struct error *programs_follow_scheduler(struct programs *programs);
 /* In memory mode, starts the records of changes in resident memory. */
 struct error *programs_follow_memory(struct programs *programs);
 
+/* Whether the process with that pid is a target, and still in that image. */
+bool programs_has_image(const struct programs *programs, uint32_t pid, uint32_t image);
+
 /* Makes them ignore every target from now on. */
 void programs_stop(struct programs *programs);
 

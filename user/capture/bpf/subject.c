@@ -4,7 +4,6 @@
 
 #include "base/containers.h"
 #include "base/units.h"
-#include "capture/bpf/watchpoint.h"
 #include "capture/discovery.h"
 #include "cpython/gc.h"
 #include "cpython/gil.h"
@@ -41,7 +40,7 @@ void subject_free(struct subject *subject)
     bpf_map_delete_elem(subject->stream->programs->runtimes_fd, &subject->image);
     bpf_map_delete_elem(subject->stream->programs->code_maps_fd, &subject->image);
     arrfree(subject->code_ranges);
-    watchpoint_free(subject->gc_watchpoint);
+    gc_watch_clear(&subject->gc_watch);
     timeline_free(subject->timeline);
     packages_clear(&subject->packages);
     hmfree(subject->threads);
@@ -61,15 +60,14 @@ static void install_runtime(const struct subject *subject)
         programs->controls->targets_full = 1;
 }
 
-static void watch_collector(struct subject *subject, remote_addr interp)
+/* An exec maps the new program a moment before the kernel tells of it, and has no command line yet.
+ */
+static bool is_being_replaced(struct subject *subject)
 {
-    remote_addr flag = gc_flag_address(&subject->runtime, interp);
-    if (!flag || flag == subject->watched_flag)
-        return;
-    watchpoint_free(subject->gc_watchpoint);
-    subject->gc_watchpoint =
-        watchpoint_open(subject->process, flag, subject->stream->programs->perf_event_fd);
-    subject->watched_flag = flag;
+    AUTO(heap) char *command = process_command(subject->process);
+    return (*subject->command && !*command) ||
+           !programs_has_image(subject->stream->programs, (uint32_t)process_pid(subject->process),
+                               subject->image);
 }
 
 /* A runtime that has not started is installed too, so that its first frames are not missed. No
@@ -85,7 +83,7 @@ static void find_runtime(struct subject *subject)
     struct python found;
     error_free(subject->refusal);
     subject->refusal = discover_python(subject->process, &found, NULL);
-    if (subject->refusal || found.state == RUNTIME_ABSENT) {
+    if (subject->refusal || found.state == RUNTIME_ABSENT || is_being_replaced(subject)) {
         subject->state = MIN(subject->state, RUNTIME_NOT_STARTED);
         return;
     }
@@ -108,7 +106,8 @@ static bool settle_in(struct subject *subject)
      */
     if (!subject->stream->sink)
         return false;
-    watch_collector(subject, interp);
+    gc_watch_aim(&subject->gc_watch, subject->stream->programs, subject->process,
+                 gc_flag_address(runtime, interp));
     return runtime->main_gil != 0;
 }
 
@@ -210,9 +209,9 @@ static char *read_name(struct subject *subject, uint32_t tid, uint64_t ident)
     struct memory *memory = process_memory(subject->process);
     bool is_c_thread = !ident && (int)tid != process_pid(subject->process);
     AUTO(heap)
-    char *name =
-        is_c_thread ? process_thread_name(subject->process, (int)tid)
-                    : thread_names_find(&subject->thread_names, memory, &subject->runtime, ident);
+    char *name = is_c_thread
+                     ? process_thread_name(subject->process, (int)tid)
+                     : thread_names_find(&subject->thread_names, memory, &subject->runtime, ident);
     bool is_there = name && process_has_thread(subject->process, (int)tid) &&
                     !process_has_exited(subject->process);
     return is_there ? TAKE(name) : NULL;

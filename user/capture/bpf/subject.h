@@ -3,6 +3,7 @@
 
 #include "capture/bpf/code_maps.h"
 #include "capture/bpf/definitions.h"
+#include "capture/bpf/gc_watch.h"
 #include "capture/bpf/programs.h"
 #include "capture/gc_inference.h"
 #include "capture/roster.h"
@@ -63,8 +64,8 @@ struct subject {
     struct timeline *timeline;      /* in wall mode, once it has been announced with a CPython */
     bool observed;                  /* its threads have been read from outside once */
     struct gc_inference gc_inference;
-    struct watchpoint *gc_watchpoint;
-    remote_addr watched_flag;
+    struct gc_watch gc_watch;
+    bool ticked; /* since the watch was last reviewed */
 };
 
 /* Takes over `process`. Its labels are those that can be read now. */

@@ -72,6 +72,7 @@ static void take_tick(struct subject *subject, const struct sample_record *recor
     struct event event = {EVENT_SAMPLE, record->head.time_ns,
                           .sample = describe(subject, record->at, STATE_RUNNING)};
     event.sample.weight = (int64_t)record->duration_ns;
+    subject->ticked = true;
     if (thread) {
         thread->seen = true;
         event.sample.thread = thread->id;

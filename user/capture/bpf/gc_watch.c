@@ -1,0 +1,67 @@
+#include "capture/bpf/gc_watch.h"
+
+#include <bpf/bpf.h>
+
+#include "base/log.h"
+#include "base/units.h"
+#include "capture/bpf/watchpoint.h"
+
+#define REVIEW_INTERVAL_NS (100 * NS_PER_MS)
+#define REST_NS (10 * NS_PER_S)
+
+enum {
+    MOST_SWITCHES_PER_S = 25000, /* 5% of a CPU */
+};
+
+void gc_watch_aim(struct gc_watch *watch, const struct programs *programs,
+                  const struct process *process, remote_addr flag)
+{
+    if (!flag || flag == watch->flag)
+        return;
+    watchpoint_free(watch->watchpoint);
+    watch->watchpoint = watchpoint_open(process, flag, programs->perf_event_fd);
+    watch->flag = flag;
+    watch->is_resting = false;
+}
+
+static void rest(struct gc_watch *watch, const struct programs *programs, int pid)
+{
+    static bool said;
+    if (!said)
+        log_message(
+            "process %d switches threads over %d times a second, so timing GC exactly would "
+            "slow it. Its pauses are inferred from samples while that lasts.",
+            pid, MOST_SWITCHES_PER_S);
+    said = true;
+    watchpoint_free(TAKE(watch->watchpoint));
+    watch->is_resting = true;
+    __atomic_add_fetch(&programs->controls->watch_serial, 1, __ATOMIC_RELAXED);
+}
+
+void gc_watch_review(struct gc_watch *watch, const struct programs *programs,
+                     const struct process *process, uint64_t now_ns)
+{
+    uint32_t pid = (uint32_t)process_pid(process);
+    uint64_t passed_ns = now_ns - watch->checked_ns;
+    struct target target;
+    if ((!watch->watchpoint && !watch->is_resting) || passed_ns < REVIEW_INTERVAL_NS ||
+        bpf_map_lookup_elem(programs->targets_fd, &pid, &target) != 0)
+        return;
+    uint64_t switches = target.switches - watch->switches;
+    watch->switches = target.switches;
+    watch->checked_ns = now_ns;
+
+    if (switches > passed_ns / (NS_PER_S / MOST_SWITCHES_PER_S)) {
+        watch->busy_ns = now_ns;
+        if (!watch->is_resting)
+            rest(watch, programs, (int)pid);
+    } else if (watch->is_resting && now_ns - watch->busy_ns > REST_NS) {
+        watch->watchpoint = watchpoint_open(process, watch->flag, programs->perf_event_fd);
+        watch->is_resting = false;
+    }
+}
+
+void gc_watch_clear(struct gc_watch *watch)
+{
+    watchpoint_free(TAKE(watch->watchpoint));
+}
