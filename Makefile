@@ -21,7 +21,7 @@ LDLIBS := $(if $(WITH_BPF),-lbpf) -ldw -lelf -lz -lm
 BPF_CFLAGS := -target bpf -mcpu=v3 -O2 -g -std=gnu11 -ffreestanding -Wall -Werror \
 	-DTARGET_$(ARCH) -Iuser -I. -idirafter /usr/include/$(shell $(CLANG) -print-multiarch)
 
-SOURCES := $(filter-out user/main.c,$(wildcard user/*/*.c user/os/linux/*.c user/capture/read/*.c \
+SOURCES := $(filter-out user/main.c,$(wildcard user/*/*.c user/os/linux/*.c user/os/posix/*.c user/capture/read/*.c \
 	user/capture/$(if $(WITH_BPF),bpf,no_bpf)/*.c))
 BPF_SOURCES := $(wildcard bpf/*.bpf.c)
 SKELETON := $(if $(WITH_BPF),$(BUILD)/generated/sampler.skel.h)

@@ -2,7 +2,7 @@
  * address. */
 #pragma once
 
-#include "native/cursor.h"
+#include "base/cursor.h"
 #include "native/unwind.h"
 
 /* What a common information entry says of the functions that share it. */

@@ -7,8 +7,9 @@
 #include <unistd.h>
 
 #include "base/log.h"
-#include "os/linux/invoker.h"
-#include "os/linux/path.h"
+#include "os/posix/dialect.h"
+#include "os/posix/invoker.h"
+#include "os/posix/path.h"
 #include "os/signals.h"
 
 enum {
@@ -18,6 +19,7 @@ enum {
 };
 
 struct outfile {
+    struct stream_writer writer; /* first, so that a pointer to it is one to the file */
     char *name;
     struct path_entry entry;
     char *created; /* what we made in entry.directory, until it is committed; else NULL */
@@ -41,9 +43,9 @@ static struct error *refusal(const struct outfile *file, int code)
 }
 
 /* stdio would remember that a write failed, but not why. */
-static ssize_t write_all(void *cookie, const char *bytes, size_t size_bytes)
+static void write_all(struct stream_writer *writer, const char *bytes, size_t size_bytes)
 {
-    struct outfile *file = cookie;
+    struct outfile *file = (struct outfile *)writer;
     for (size_t done = 0; done < size_bytes && !file->failure;) {
         ssize_t written = write(file->fd, bytes + done, size_bytes - done);
         if (written >= 0)
@@ -53,7 +55,6 @@ static ssize_t write_all(void *cookie, const char *bytes, size_t size_bytes)
         else if (errno != EINTR)
             file->failure = errno;
     }
-    return (ssize_t)size_bytes;
 }
 
 static struct outfile *outfile_new(const char *name)
@@ -67,7 +68,8 @@ static struct outfile *outfile_new(const char *name)
 
 static struct error *add_stream(struct outfile *file)
 {
-    file->stream = fopencookie(file, "w", (cookie_io_functions_t){.write = write_all});
+    file->writer.write = write_all;
+    file->stream = stream_open_writer(&file->writer);
     if (!file->stream)
         return cannot_write(file, strerror(errno));
     setvbuf(file->stream, file->buffer, _IOFBF, sizeof(file->buffer));
@@ -114,9 +116,7 @@ static struct error *check_replaceable(const struct outfile *file)
         (directory.st_mode & S_ISVTX) && directory.st_uid != us)
         return refusal(file, EPERM);
 
-    struct statx details;
-    if (statx(entry->directory, entry->name, AT_SYMLINK_NOFOLLOW, 0, &details) == 0 &&
-        (details.stx_attributes & STATX_ATTR_MOUNT_ROOT))
+    if (entry_is_mount_point(entry->directory, entry->name))
         return cannot_write(file, "a mounted file cannot be replaced. Mount its directory instead");
     return NULL;
 }
@@ -155,14 +155,17 @@ static bool is_directory(int fd, const struct stat *wanted)
            status.st_ino == wanted->st_ino;
 }
 
+static bool names_a_descriptor(const struct path_entry *entry)
+{
+    struct stat ours;
+    return entry->exists && !S_ISDIR(entry->status.st_mode) &&
+           stat(descriptor_directory, &ours) == 0 && is_directory(entry->directory, &ours);
+}
+
 static struct error *open_in_place(struct outfile *file)
 {
     const struct path_entry *entry = &file->entry;
     bool is_proc_link = S_ISLNK(entry->status.st_mode);
-    struct stat ours;
-    if (is_proc_link && stat("/proc/self/fd", &ours) == 0 && is_directory(entry->directory, &ours))
-        return open_inherited(file, (int)strtol(entry->name, NULL, 10));
-
     int flags =
         O_WRONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC | (is_proc_link ? O_APPEND : O_NOFOLLOW);
     for (int tries = 0; (file->fd = openat(entry->directory, entry->name, flags)) < 0; tries++) {
@@ -180,17 +183,21 @@ static struct error *open_in_place(struct outfile *file)
     return NULL;
 }
 
+static struct error *open_path(struct outfile *file)
+{
+    TRY(find_entry(file));
+    const struct path_entry *entry = &file->entry;
+    if (names_a_descriptor(entry))
+        return open_inherited(file, (int)strtol(entry->name, NULL, 10));
+    bool is_special = entry->exists && !S_ISREG(entry->status.st_mode);
+    return is_special ? open_in_place(file) : open_replacement(file);
+}
+
 struct error *outfile_open(const char *path, struct outfile **out)
 {
     bool is_stdout = strcmp(path, "-") == 0;
     AUTO(outfile) struct outfile *file = outfile_new(is_stdout ? "stdout" : path);
-    if (is_stdout) {
-        TRY(open_inherited(file, STDOUT_FILENO));
-    } else {
-        TRY(find_entry(file));
-        bool is_special = file->entry.exists && !S_ISREG(file->entry.status.st_mode);
-        TRY(is_special ? open_in_place(file) : open_replacement(file));
-    }
+    TRY(is_stdout ? open_inherited(file, STDOUT_FILENO) : open_path(file));
     TRY(add_stream(file));
     *out = TAKE(file);
     return NULL;
@@ -200,7 +207,7 @@ struct error *outfile_open_new(const char *stem, const char *extension, struct o
 {
     AUTO(heap) char *name = xformat("%s%s", stem, extension);
     AUTO(outfile) struct outfile *file = outfile_new(name);
-    file->entry.directory = open(".", O_PATH | O_DIRECTORY | O_CLOEXEC);
+    file->entry.directory = open(".", directory_access | O_DIRECTORY | O_CLOEXEC);
     if (file->entry.directory < 0)
         return refusal(file, errno);
     TRY(create(file, stem, extension, DEFFILEMODE));
@@ -263,7 +270,7 @@ struct error *outfile_commit(struct outfile *file)
     fflush(file->stream);
     /* Network and copy-on-write file systems report a full disk only now. */
     bool is_regular = file->created || file->is_published;
-    if (!file->failure && is_regular && fdatasync(file->fd) != 0 && errno != EINVAL)
+    if (!file->failure && is_regular && fsync(file->fd) != 0 && errno != EINVAL)
         file->failure = errno;
     close(file->fd);
     file->fd = -1;

@@ -6,11 +6,13 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "os/posix/dialect.h"
+
 void terminal_reserve_streams(void)
 {
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
-        if (fcntl(fd, F_GETFD) < 0)
-            open("/", O_PATH | O_CLOEXEC); /* takes the lowest free number, and refuses writes */
+        if (fcntl(fd, F_GETFD) < 0) /* this takes the lowest free number, and refuses writes */
+            open("/", directory_access | O_CLOEXEC);
 }
 
 bool terminal_is_attached(FILE *stream)

@@ -8,8 +8,7 @@
 #include "base/error.h"
 
 struct path_entry {
-    int directory; /* an O_PATH descriptor, or negative; the caller closes it, even after an error
-                    */
+    int directory; /* or negative; the caller closes it, even after an error */
     char name[NAME_MAX + 1];
     bool exists;
     struct stat status; /* a link only under /proc, where links lead to open files and not paths */

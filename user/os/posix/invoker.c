@@ -1,4 +1,4 @@
-#include "os/linux/invoker.h"
+#include "os/posix/invoker.h"
 
 #include <ctype.h>
 #include <grp.h>
@@ -15,7 +15,7 @@ static bool id_from_environment(const char *name, uint32_t *out)
     char *end = NULL;
     unsigned long long id = strtoull(text, &end, 10);
     *out = (uint32_t)id;
-    /* To setresuid() and fchown(), the largest id means "leave it as it is". */
+    /* To fchown(), the largest id means "leave it as it is". */
     return *end == '\0' && id < UINT32_MAX;
 }
 
@@ -39,6 +39,5 @@ bool invoker_become(struct invoker invoker)
     unsetenv("SUDO_COMMAND");
 
     int status = account ? initgroups(account->pw_name, invoker.gid) : setgroups(0, NULL);
-    return status == 0 && setresgid(invoker.gid, invoker.gid, invoker.gid) == 0 &&
-           setresuid(invoker.uid, invoker.uid, invoker.uid) == 0;
+    return status == 0 && setgid(invoker.gid) == 0 && setuid(invoker.uid) == 0;
 }

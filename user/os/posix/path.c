@@ -1,16 +1,15 @@
-#include "os/linux/path.h"
+#include "os/posix/path.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/magic.h>
 #include <string.h>
-#include <sys/vfs.h>
 #include <unistd.h>
 
-#include "os/linux/invoker.h"
+#include "os/posix/dialect.h"
+#include "os/posix/invoker.h"
 
 enum {
-    MAX_LINKS = 40, /* the kernel's own limit */
+    MAX_LINKS = 40, /* Linux's own limit */
 };
 
 struct walk {
@@ -33,7 +32,8 @@ bool path_trusts(uid_t owner)
 
 static struct error *enter(struct path_entry *entry, const char *name, int flags)
 {
-    int directory = openat(entry->directory, name, O_PATH | O_DIRECTORY | O_CLOEXEC | flags);
+    int directory =
+        openat(entry->directory, name, directory_access | O_DIRECTORY | O_CLOEXEC | flags);
     if (directory < 0)
         return failure(errno);
     if (entry->directory >= 0)
@@ -42,8 +42,7 @@ static struct error *enter(struct path_entry *entry, const char *name, int flags
     return NULL;
 }
 
-/* `link` is the link itself, held open so that the one whose owner we check is the one we read. */
-static struct error *follow(struct walk *walk, int link)
+static struct error *follow(struct walk *walk, const char *target)
 {
     struct path_entry *entry = walk->entry;
     if (geteuid() == 0 && !path_trusts(entry->status.st_uid))
@@ -54,16 +53,11 @@ static struct error *follow(struct walk *walk, int link)
     if (++walk->links > MAX_LINKS)
         return failure(ELOOP);
 
-    struct statfs filesystem;
-    if (fstatfs(link, &filesystem) == 0 && filesystem.f_type == PROC_SUPER_MAGIC)
+    if (!target[0])
         return walk->arrived ? NULL : enter(entry, entry->name, 0);
 
-    char target[PATH_MAX];
-    ssize_t length = readlinkat(link, "", target, sizeof(target));
-    if (length < 0)
-        return failure(errno);
     AUTO(heap) char *old_rest = walk->rest;
-    walk->rest = xformat("%.*s%s", (int)length, target, old_rest);
+    walk->rest = xformat("%s%s", target, old_rest);
     walk->arrived = false;
     return target[0] == '/' ? enter(entry, "/", 0) : NULL;
 }
@@ -87,24 +81,20 @@ static struct error *step(struct walk *walk)
 {
     TRY(take_component(walk));
     struct path_entry *entry = walk->entry;
-    int opened = openat(entry->directory, entry->name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
-    entry->exists = opened >= 0;
-    if (opened < 0 && errno != ENOENT)
-        return failure(errno);
-    if (opened < 0)
+    struct entry_details details;
+    int code = entry_inspect(entry->directory, entry->name, &details);
+    entry->exists = code == 0;
+    if (code == ENOENT)
         return walk->arrived ? NULL
                              : error_new(ERROR_FAILED, "there is no directory %s. Create it first",
                                          entry->name);
+    if (code)
+        return failure(code);
 
-    struct error *error = NULL;
-    if (fstat(opened, &entry->status) != 0)
-        error = failure(errno);
-    else if (S_ISLNK(entry->status.st_mode))
-        error = follow(walk, opened);
-    else if (!walk->arrived)
-        error = enter(entry, entry->name, O_NOFOLLOW);
-    close(opened);
-    return error;
+    entry->status = details.status;
+    if (S_ISLNK(entry->status.st_mode))
+        return follow(walk, details.target);
+    return walk->arrived ? NULL : enter(entry, entry->name, O_NOFOLLOW);
 }
 
 struct error *path_entry_find(const char *path, struct path_entry *out)

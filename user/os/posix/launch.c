@@ -11,7 +11,7 @@
 
 #include "base/units.h"
 #include "os/clock.h"
-#include "os/linux/invoker.h"
+#include "os/posix/invoker.h"
 
 enum {
     STATUS_NOT_RUN = 127,
@@ -32,6 +32,15 @@ struct child_failure {
     int code;
 };
 
+static bool receive(int channel, void *message, size_t size_bytes)
+{
+    ssize_t got;
+    do
+        got = recv(channel, message, size_bytes, MSG_WAITALL);
+    while (got < 0 && errno == EINTR);
+    return got == (ssize_t)size_bytes;
+}
+
 static bool redirect_streams(FILE *transcript)
 {
     return dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO) >= 0 &&
@@ -42,7 +51,7 @@ static bool redirect_streams(FILE *transcript)
 __attribute__((noreturn)) static void run_child(char *const *argv, FILE *transcript, int channel)
 {
     char go = 0;
-    if (TEMP_FAILURE_RETRY(recv(channel, &go, 1, 0)) != 1)
+    if (!receive(channel, &go, 1))
         _exit(STATUS_NOT_RUN);
 
     struct child_failure failure = {.step = FAILED_TO_CHANGE_USER};
@@ -60,8 +69,10 @@ __attribute__((noreturn)) static void run_child(char *const *argv, FILE *transcr
 struct error *launch_hold(char *const *argv, FILE *transcript, struct launch **out)
 {
     int ends[2];
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
+    if (socketpair(AF_UNIX, SOCK_STREAM, 0, ends) != 0)
         return error_new(ERROR_FAILED, "cannot launch %s: %s", argv[0], strerror(errno));
+    fcntl(ends[0], F_SETFD, FD_CLOEXEC);
+    fcntl(ends[1], F_SETFD, FD_CLOEXEC);
 
     pid_t pid = fork();
     if (pid == 0) {
@@ -109,7 +120,7 @@ struct error *launch_release(struct launch *launch)
     /* A child that a signal ended while it was held answers nothing; launch_end() tells of it. */
     send(launch->channel, "", 1, MSG_NOSIGNAL);
     struct child_failure failure;
-    if (TEMP_FAILURE_RETRY(recv(launch->channel, &failure, sizeof(failure), 0)) != sizeof(failure))
+    if (!receive(launch->channel, &failure, sizeof(failure)))
         return NULL;
     if (failure.step == FAILED_TO_EXEC)
         return exec_error(launch->program, failure.code);
@@ -133,7 +144,8 @@ static void doze(void)
 static int reap(struct launch *launch)
 {
     int status = 0;
-    TEMP_FAILURE_RETRY(waitpid(launch->pid, &status, 0));
+    while (waitpid(launch->pid, &status, 0) < 0 && errno == EINTR)
+        continue;
     launch->pid = 0;
     return status;
 }

@@ -4,6 +4,8 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#include "os/posix/dialect.h"
+
 static volatile sig_atomic_t first_request = STOP_NONE;
 
 /* A script's background job ignores SIGINT, and so does the command that it launches. */
@@ -23,7 +25,7 @@ static void note_request(int number, siginfo_t *info, void *context)
     if (number != SIGINT || interrupt_was_ignored)
         first_request = STOP_TERMINATE;
     else
-        first_request = info->si_code == SI_KERNEL ? STOP_KEYBOARD : STOP_INTERRUPT;
+        first_request = interrupt_is_from_keyboard(info) ? STOP_KEYBOARD : STOP_INTERRUPT;
 }
 
 void signals_catch(void)
