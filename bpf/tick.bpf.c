@@ -104,7 +104,12 @@ static inline int take_sample(struct scratch *scratch, struct target *target,
         sample.at.flags |= SAMPLE_IN_KERNEL;
     else if (pc >= runtime->text_start && pc < runtime->text_end)
         sample.at.flags |= SAMPLE_IN_INTERPRETER;
-    return send(&sample, sizeof(sample), false) ? STACK_TAKEN : LOSS_BUFFER_FULL;
+    if (memo->lost_switch)
+        sample.at.flags |= SAMPLE_AFTER_LOSS;
+    if (!send(&sample, sizeof(sample), false))
+        return LOSS_BUFFER_FULL;
+    memo->lost_switch = false;
+    return STACK_TAKEN;
 }
 
 __noinline int on_tick(uint64_t timer_ns, uint64_t pc)

@@ -9,6 +9,7 @@
 #define LONGEST_GIL_RETRY_NS (200 * NS_PER_US)
 /* Shorter waits for the GIL are in the samples, but get no event of their own. */
 #define SHORTEST_GIL_EVENT_NS (100 * NS_PER_US)
+#define LONGEST_TICK_GAP_PERIODS 2
 
 enum whereabouts {
     UNTRACKED, /* no switch has been seen yet, or the last was lost */
@@ -38,7 +39,10 @@ struct lane {
 
 struct timeline {
     struct sink *sink;
+    uint64_t period_ns;
     uint64_t floor_ns; /* the start, then the last watermark */
+    uint64_t lost_ns;  /* what does not yet make a tick */
+    struct sample_event unknown_wait;
     struct lane *lanes;
     struct {
         uint64_t key;
@@ -48,13 +52,15 @@ struct timeline {
     struct gil_blame blame;
 };
 
-static const struct sample_event unknown_wait = {.state = STATE_WAITING, .stack_inferred = true};
-
-struct timeline *timeline_new(struct sink *sink, uint64_t period_ns, uint64_t start_ns)
+struct timeline *timeline_new(struct sink *sink, uint64_t period_ns, uint64_t start_ns,
+                              stack_id unknown)
 {
     struct timeline *timeline = xalloc(sizeof(*timeline));
     timeline->sink = sink;
+    timeline->period_ns = period_ns;
     timeline->floor_ns = start_ns;
+    timeline->unknown_wait =
+        (struct sample_event){.stack = unknown, .state = STATE_WAITING, .stack_inferred = true};
     timeline->pool = (struct wait_pool){.sink = sink, .period_ns = period_ns};
     return timeline;
 }
@@ -75,7 +81,8 @@ static struct lane *lane_of(struct timeline *timeline, int tid)
     struct lane *lane = hmgetp_null(timeline->lanes, tid);
     if (lane)
         return lane;
-    struct lane fresh = {.key = tid, .since_ns = timeline->floor_ns, .latest = unknown_wait};
+    struct lane fresh = {
+        .key = tid, .since_ns = timeline->floor_ns, .latest = timeline->unknown_wait};
     hmputs(timeline->lanes, fresh);
     return hmgetp(timeline->lanes, tid);
 }
@@ -141,6 +148,30 @@ static void end_gil_wait(struct timeline *timeline, struct lane *lane, uint64_t 
         sink_send(timeline->sink, &(struct event){EVENT_GIL_WAIT, start_ns, .gil_wait = event});
 }
 
+static void lose_until(struct timeline *timeline, struct lane *lane, uint64_t time_ns)
+{
+    end_gil_wait(timeline, lane, lane->since_ns);
+    lane->whereabouts = UNTRACKED;
+    lane->latest = timeline->unknown_wait;
+    uint64_t passed_ns = advance(lane, time_ns);
+    timeline->lost_ns += lane->id ? passed_ns : 0;
+    struct loss_event loss = {LOSS_BUFFER_FULL, timeline->lost_ns / timeline->period_ns};
+    timeline->lost_ns %= timeline->period_ns;
+    if (loss.count)
+        sink_send(timeline->sink, &(struct event){EVENT_LOSS, lane->since_ns, .loss = loss});
+}
+
+/* A thread that was never seen to get its CPU may not even have existed at `since_ns`. Had it run
+ * for long, a tick would have found it. */
+static void find_running(struct timeline *timeline, struct lane *lane, uint64_t time_ns)
+{
+    if (lane->whereabouts == OFF_CPU)
+        lose_until(timeline, lane, time_ns);
+    else if (lane->whereabouts == UNTRACKED)
+        advance(lane, time_ns - MIN(time_ns, LONGEST_TICK_GAP_PERIODS * timeline->period_ns));
+    run_until(lane, time_ns);
+}
+
 /* Having the GIL also ends its own wait for it, as of when it woke. */
 static void sight(struct timeline *timeline, struct lane *holder, enum sighting_kind kind,
                   uint64_t time_ns, stack_id stack)
@@ -168,6 +199,7 @@ static void apply_observation(struct timeline *timeline, struct lane *lane, uint
         lane->whereabouts = lane->whereabouts == UNTRACKED ? ON_CPU : lane->whereabouts;
     } else if (lane->whereabouts == OFF_CPU) {
         lane->latest.stack = lane->observed.stack;
+        lane->latest.truncated = lane->observed.truncated;
         lane->latest.stack_inferred = false;
     } else if (lane->whereabouts == UNTRACKED || lane->observed.state != STATE_RUNNABLE) {
         lane->whereabouts = OFF_CPU;
@@ -194,9 +226,7 @@ bool timeline_needs_observing(struct timeline *timeline, int tid, uint64_t time_
 void timeline_tick(struct timeline *timeline, int tid, uint64_t time_ns, struct sample_event sample)
 {
     struct lane *lane = lane_of(timeline, tid);
-    if (lane->whereabouts == OFF_CPU) /* its return was lost */
-        advance(lane, time_ns);
-    run_until(lane, time_ns);
+    find_running(timeline, lane, time_ns);
     sample.thread = lane->id;
     sample.weight = (int64_t)lane->unclaimed_ns;
     lane->unclaimed_ns = 0;
@@ -230,7 +260,7 @@ void timeline_leave_cpu(struct timeline *timeline, int tid, uint64_t time_ns,
                         struct sample_event wait, uint64_t holder)
 {
     struct lane *lane = lane_of(timeline, tid);
-    run_until(lane, time_ns);
+    find_running(timeline, lane, time_ns);
     bool is_retry = (wait.state == STATE_GIL_WAIT || (wait.state == STATE_RUNNABLE && !wait.gil)) &&
                     wait.stack == lane->gil_wait_stack && lane->ran_ns < LONGEST_GIL_RETRY_NS;
     if (!is_retry)
@@ -268,14 +298,9 @@ void timeline_release_gil(struct timeline *timeline, int tid, uint64_t time_ns, 
     sight(timeline, lane_of(timeline, tid), SIGHTED_RELEASING, time_ns, stack);
 }
 
-uint64_t timeline_lose_track(struct timeline *timeline, int tid, uint64_t time_ns)
+void timeline_lose_track(struct timeline *timeline, int tid, uint64_t time_ns)
 {
-    struct lane *lane = lane_of(timeline, tid);
-    end_gil_wait(timeline, lane, lane->since_ns);
-    lane->whereabouts = UNTRACKED;
-    lane->latest = unknown_wait;
-    uint64_t lost_ns = advance(lane, time_ns);
-    return lane->id ? lost_ns : 0;
+    lose_until(timeline, lane_of(timeline, tid), time_ns);
 }
 
 static void cut_lane(struct timeline *timeline, struct lane *lane, uint64_t time_ns)
@@ -343,5 +368,6 @@ void timeline_carry(struct timeline *timeline, struct stack_copier *copier)
         for (size_t j = 0; j < COUNT_OF(stacks); j++)
             *stacks[j] = stack_copier_copy(copier, *stacks[j]);
     }
+    timeline->unknown_wait.stack = stack_copier_copy(copier, timeline->unknown_wait.stack);
     gil_blame_carry(&timeline->blame, copier);
 }

@@ -10,8 +10,10 @@
 
 struct timeline;
 
-/* Nothing before `start_ns` is accounted for. */
-struct timeline *timeline_new(struct sink *sink, uint64_t period_ns, uint64_t start_ns);
+/* Nothing before `start_ns` is accounted for. `unknown` is given to waits whose stack is not known.
+ */
+struct timeline *timeline_new(struct sink *sink, uint64_t period_ns, uint64_t start_ns,
+                              stack_id unknown);
 void timeline_free(struct timeline *timeline);
 
 /* A thread is followed from its first mention, but has samples only once it has an id. */
@@ -26,8 +28,8 @@ void timeline_leave_cpu(struct timeline *timeline, int tid, uint64_t time_ns,
 void timeline_enter_cpu(struct timeline *timeline, int tid, uint64_t time_ns, uint64_t woken_ns);
 void timeline_release_gil(struct timeline *timeline, int tid, uint64_t time_ns, stack_id stack);
 
-/* Some of a thread's switches before `time_ns` are missing. Returns the time that is lost. */
-uint64_t timeline_lose_track(struct timeline *timeline, int tid, uint64_t time_ns);
+/* Some of a thread's switches before `time_ns` are missing. The time is sent as lost ticks. */
+void timeline_lose_track(struct timeline *timeline, int tid, uint64_t time_ns);
 
 /* What a thread was found doing from outside, at `time_ns`, which may lie ahead of the other calls.
  * It serves for a wait around that time of which we know less. */

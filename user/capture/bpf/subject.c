@@ -161,7 +161,8 @@ void subject_announce(struct subject *subject, uint64_t time_ns)
     subject->id = roster_add_process(stream->roster, time_ns, process);
     subject->announced_python = is_python;
     if (is_python && stream->options.mode == MODE_WALL)
-        subject->timeline = timeline_new(stream->sink, stream->options.period_ns, time_ns);
+        subject->timeline = timeline_new(stream->sink, stream->options.period_ns, time_ns,
+                                         definitions_stack(stream->definitions, STACK_UNKNOWN));
 }
 
 static void end_inferred_pauses(struct subject *subject)

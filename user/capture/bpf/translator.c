@@ -56,6 +56,12 @@ static void count_losses(const struct subject *subject, enum loss_reason reason,
                        __ATOMIC_RELAXED);
 }
 
+static void note_lost_switches(struct subject *subject, const struct record *head, uint32_t flags)
+{
+    if (flags & SAMPLE_AFTER_LOSS)
+        timeline_lose_track(subject->timeline, (int)head->tid, head->time_ns);
+}
+
 static void take_instruction(struct subject *subject, const struct instruction_record *record)
 {
     struct subject_thread *thread = subject_thread(subject, record->head.tid);
@@ -88,6 +94,7 @@ static void take_tick(struct subject *subject, const struct sample_record *recor
         count_losses(subject, LOSS_NO_PYTHON_FRAMES, 1);
     }
 
+    note_lost_switches(subject, &record->head, record->at.flags);
     if (subject->timeline)
         timeline_tick(subject->timeline, (int)record->head.tid, event.time_ns, event.sample);
     else if (thread)
@@ -137,15 +144,6 @@ static enum thread_state state_after(const struct switch_out_record *record)
     struct system_call call = {.number = record->call,
                                .arguments = {record->arguments[0], record->arguments[1]}};
     return state_of_wait(system_call_wait(&call));
-}
-
-static void note_lost_switches(struct subject *subject, const struct record *head, uint32_t flags)
-{
-    if (!(flags & SAMPLE_AFTER_LOSS))
-        return;
-    uint64_t lost_ns = timeline_lose_track(subject->timeline, (int)head->tid, head->time_ns);
-    uint64_t period_ns = subject->stream->options.period_ns;
-    count_losses(subject, LOSS_BUFFER_FULL, (lost_ns + period_ns / 2) / period_ns);
 }
 
 static void take_switch_out(struct subject *subject, const struct switch_out_record *record)
