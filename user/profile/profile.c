@@ -10,7 +10,8 @@ struct collector {
     struct sink sink;
     struct profile profile;
     struct stack_copier copier;
-    uint32_t *last_tally; /* stb_ds array by stack: a guess that saves hashing most samples */
+    uint32_t *guesses; /* indexes of tallies by a cheap hash, which saves the table's costly one */
+    size_t guess_count;
     char *backend;
     struct {
         int32_t key; /* pid */
@@ -81,12 +82,26 @@ static void note_thread(struct profile *profile, const struct thread_event *even
         replace_text(&thread->name, event->name);
 }
 
+static uint32_t *guess_for(struct collector *collector, struct tally_key key)
+{
+    size_t tallies = hmlenu(collector->profile.tallies);
+    if (collector->guess_count <= 4 * tallies) {
+        free(collector->guesses);
+        collector->guess_count = 8 * (tallies + 1);
+        collector->guesses = xalloc(collector->guess_count * sizeof(*collector->guesses));
+    }
+    uint64_t words[2];
+    _Static_assert(sizeof(words) == sizeof(key), "every field is hashed");
+    memcpy(words, &key, sizeof(words));
+    uint64_t hash = words[0] * 0x9e3779b97f4a7c15ULL + words[1] * 0xff51afd7ed558ccdULL;
+    return &collector->guesses[(hash >> 32) * collector->guess_count >> 32];
+}
+
 static struct tally *find_tally(struct collector *collector, struct tally_key key)
 {
     struct profile *profile = &collector->profile;
-    while (arrlenu(collector->last_tally) <= key.stack)
-        arrput(collector->last_tally, 0);
-    ptrdiff_t index = collector->last_tally[key.stack];
+    uint32_t *guess = guess_for(collector, key);
+    ptrdiff_t index = *guess;
     if (profile->tallies && memcmp(&profile->tallies[index].key, &key, sizeof(key)) == 0)
         return &profile->tallies[index];
 
@@ -96,7 +111,7 @@ static struct tally *find_tally(struct collector *collector, struct tally_key ke
         struct tally tally = {.key = key};
         hmputs(profile->tallies, tally);
     }
-    collector->last_tally[key.stack] = (uint32_t)index;
+    *guess = (uint32_t)index;
     return &profile->tallies[index];
 }
 
@@ -106,7 +121,9 @@ static void note_sample(struct collector *collector, const struct sample_event *
     struct tally_key key = {
         .thread = sample->thread,
         .stack = stack_copier_copy(&collector->copier, sample->stack),
-        .opcode = sample->opcode ? tables_add_string(profile->tables, sample->opcode) : 0,
+        .opcode = sample->opcode && *sample->opcode
+                      ? tables_add_string(profile->tables, sample->opcode)
+                      : 0,
         .state = sample->state,
         .in = sample->in,
         .gil = sample->gil,
@@ -246,7 +263,7 @@ void profile_free(struct profile *profile)
 
     struct collector *collector = collector_of(profile);
     stack_copier_reset(&collector->copier);
-    arrfree(collector->last_tally);
+    free(collector->guesses);
     hmfree(collector->living);
     free(collector->backend);
     free(collector);
