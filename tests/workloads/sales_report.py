@@ -3,6 +3,7 @@
 Each order and its items point at one another, so the collector has a growing heap to walk.
 """
 
+import gc
 import json
 import random
 import re
@@ -75,6 +76,8 @@ def main():
     median = statistics.median(order.total() for order in orders)
     print(f"{len(orders)} orders from {len(distinct_customers(orders))} customers")
     print(f"median order {median}, best department {max(revenue, key=revenue.get)}")
+    if hasattr(gc, "freeze"):
+        gc.freeze()  # or the interpreter would take the orders apart one by one as it exits
 
 
 if __name__ == "__main__":
