@@ -99,22 +99,16 @@ timeline_viewers() {
 interpreter_envs() {
     local row
     while read -ra row; do
-        conda_env "${row[@]}"
+        conda_env "${row[0]}" "${row[@]:2}"
     done < <(grep '^[^#]' tests/interpreters.txt)
 }
 
-# Ways of shipping CPython, and the versions that only some tests run on.
+# Ways of shipping CPython, and the versions that must be refused.
 other_builds() {
     apt_packages python3-dbg python3-dev uwsgi-core uwsgi-plugin-python3
     conda_env frozen python=3.12 pyinstaller
-    local name
-    for name in 2.7 3.{5..15} 3.13t 3.14t; do
-        grep -q "^$name " tests/interpreters.txt && continue
-        case $name in
-        *t) conda_env "$name" "python-freethreading=${name%t}" ;;
-        *) conda_env "$name" "python=$name" ;;
-        esac
-    done
+    conda_env 2.7 python=2.7
+    conda_env 3.5 python=3.5
 }
 
 # The programs that read the pprof, pstats and callgrind formats, the man page and the completions.
@@ -205,7 +199,6 @@ setup_bench() {
     setup_build
     tools_env
     interpreter_envs
-    conda_env 3.15 python=3.15
     py_spy_env
     conda_env austin austin=3.7.0
 }

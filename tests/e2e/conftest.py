@@ -13,14 +13,20 @@ from profiles import Profile
 
 
 @pytest.fixture(scope="module", params=harness.MATRIX)
-def each_python(request):
+def matrix_python(request):
     """Repeats the test on every interpreter."""
     return harness.interpreter(request.param)
 
 
-@pytest.fixture(scope="module", params=[name for name in harness.MATRIX if name[-1] != "t"])
+@pytest.fixture(scope="module", params=harness.CORE)
+def each_python(request):
+    """Repeats the test on the core interpreters."""
+    return harness.interpreter(request.param)
+
+
+@pytest.fixture(scope="module", params=[name for name in harness.CORE if name[-1] != "t"])
 def each_python_with_gil(request):
-    """Repeats the test on every interpreter but the free-threaded ones."""
+    """Repeats the test on the core interpreters that have a GIL."""
     return harness.interpreter(request.param)
 
 

@@ -10,14 +10,13 @@ BINARY = Path(os.environ.get("PYBPFPROF", ROOT / "build/pybpfprof")).resolve()
 WORKLOADS = ROOT / "tests/workloads"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "pybpfprof"
 
-MATRIX = [
-    *(
-        line.split()[0]
-        for line in (ROOT / "tests/interpreters.txt").read_text().splitlines()
-        if line and not line.startswith("#")
-    ),
-    "system",
+_ROWS = [
+    line.split()
+    for line in (ROOT / "tests/interpreters.txt").read_text().splitlines()
+    if line and not line.startswith("#")
 ]
+MATRIX = [*(name for name, *_ in _ROWS), "system"]
+CORE = [*(name for name, mark, *_ in _ROWS if mark == "core"), "system"]
 
 
 def interpreter(name):

@@ -20,7 +20,7 @@ from witnesses import (
 )
 
 
-@pytest.mark.parametrize("name", [*(f"3.{n}" for n in range(6, 16)), "3.13t", "3.14t", "system"])
+@pytest.mark.parametrize("name", harness.MATRIX)
 def test_a_stock_interpreter_is_read(record, spawn, name):
     assert_readable(record, spawn(interpreter(name), WITNESS))
 

@@ -61,8 +61,8 @@ def is_idle(pid):
     return status(pid)["State"][0] == "S"
 
 
-def test_threads_are_as_the_target_sees_them(park, each_python):
-    pid, truth = park(each_python, "threads")
+def test_threads_are_as_the_target_sees_them(park, matrix_python):
+    pid, truth = park(matrix_python, "threads")
     threads = dump(pid)
     assert_matches(threads, truth)
     assert [t["thread_name"] for t in threads] == [truth[1]["name"], "cart", "MainThread"]

@@ -114,8 +114,8 @@ def test_frames_appear_when_attached_before_libpython_is_loaded(spawn, tmp_path,
     assert len(profile.under("witness")) >= 150
 
 
-@pytest.mark.parametrize("name", ["3.6", "3.11"])
-def test_an_interpreter_that_is_started_again_is_read_afresh_up_to_3_11(record, tmp_path, name):
+@pytest.mark.parametrize("name", ["3.6", "3.11", "3.13", "3.14"])
+def test_an_interpreter_that_is_started_again_is_read_afresh(record, tmp_path, name):
     lives = [script(f"sys\ndef life_{i}(): witness.main(0.03)\nlife_{i}()") for i in range(6)]
     profile = record(*OPTIONS, "--", embed(name, tmp_path / "host"), *lives, env=home(name))
     assert_agrees(profile, profile.stdout)

@@ -20,7 +20,8 @@ def profile_on(record):
 
 
 def opcodes_by_line(profile, functions=HOT):
-    tops = ((sample["stack"][-1], sample.get("opcode")) for sample in profile.samples)
+    samples = (sample for sample in profile.samples if sample["tid"] != sample["pid"])
+    tops = ((sample["stack"][-1], sample.get("opcode")) for sample in samples)
     return Counter((top["line"], opcode) for top, opcode in tops if top["name"] in functions)
 
 
@@ -28,13 +29,15 @@ def stray_share(profile):
     """Instructions ran in other forms while they warmed up, which `dis` no longer shows."""
     counts = opcodes_by_line(profile)
     lines = profile.truth["lines"]
+    for line in profile.truth["not_started"]:
+        del counts[line, None]
     strays = {key: n for key, n in counts.items() if key[1] not in lines.get(str(key[0]), ())}
     assert counts.total() > 500
     return sum(strays.values()) / counts.total(), strays
 
 
-def test_each_opcode_is_one_that_its_line_has(profile_on, each_python):
-    share, strays = stray_share(profile_on(each_python))
+def test_each_opcode_is_one_that_its_line_has(profile_on, matrix_python):
+    share, strays = stray_share(profile_on(matrix_python))
     assert share < 0.01, strays
 
 

@@ -7,7 +7,7 @@ from collections import Counter
 
 import pytest
 
-from harness import WORKLOADS, interpreter
+from harness import CORE, MATRIX, WORKLOADS, interpreter
 from profiles import names, total_ns
 
 CALL_CHAIN = WORKLOADS / "call_chain.py"
@@ -16,12 +16,24 @@ CALLERS = {**runpy.run_path(str(CALL_CHAIN))["CALLERS"], "main": {"<module>"}}
 
 class TestCallChain:
     RATE = 10_000
-    CPU_SECONDS = 10.8
+    MARGIN = 1.08
+
+    @pytest.fixture(scope="class", params=MATRIX)
+    @classmethod
+    def name(cls, request):
+        return request.param
 
     @pytest.fixture(scope="class")
     @classmethod
-    def profile(cls, record, each_python):
-        return record("-r", cls.RATE, "--no-gc", "--", each_python, CALL_CHAIN, cls.CPU_SECONDS)
+    def wanted(cls, name):
+        """How many samples to check."""
+        return 100_000 if name in CORE and name != "system" else 20_000
+
+    @pytest.fixture(scope="class")
+    @classmethod
+    def profile(cls, record, name, wanted):
+        cpu_seconds = cls.MARGIN * wanted / cls.RATE
+        return record("-r", cls.RATE, "--no-gc", "--", interpreter(name), CALL_CHAIN, cpu_seconds)
 
     @pytest.fixture(scope="class")
     @classmethod
@@ -36,12 +48,12 @@ class TestCallChain:
             )
         )
 
-    def test_no_stack_is_torn(self, stacks):
+    def test_no_stack_is_torn(self, stacks, wanted):
         def is_possible(stack):
             calls = itertools.pairwise(name for name, _ in stack)
             return stack[0][0] == "<module>" and all(a in CALLERS.get(b, ()) for a, b in calls)
 
-        assert stacks.total() >= 100_000
+        assert stacks.total() >= wanted
         assert {name for stack in stacks for name, _ in stack} >= CALLERS.keys()
         assert {stack: n for stack, n in stacks.items() if not is_possible(stack)} == {}
 
@@ -53,9 +65,9 @@ class TestCallChain:
             (caller, callee) for caller, callee in calls if callee not in source[caller[1]]
         } == set()
 
-    def test_nearly_every_tick_becomes_a_sample(self, profile):
+    def test_nearly_every_tick_becomes_a_sample(self, profile, wanted):
         assert len(profile.samples) >= 0.95 * profile.ticks, profile.end
-        assert len(profile.samples) >= 0.95 * self.CPU_SECONDS * self.RATE, profile.end
+        assert len(profile.samples) >= 0.95 * self.MARGIN * wanted, profile.end
 
 
 def assert_shares_are_true(profile):

@@ -40,8 +40,11 @@ def power(base):
     return base**5000
 
 
+HOT = (calls, callee, numbers, power, Box.value.fget)
+
+
 def note_opcodes(seen):
-    for function in (calls, callee, numbers, power, Box.value.fget):
+    for function in HOT:
         options = {"adaptive": True} if sys.version_info >= (3, 11) else {}
         starts = dict(dis.findlinestarts(function.__code__))
         line = None
@@ -68,7 +71,11 @@ def main():
     thread = threading.Thread(target=work, args=(float(sys.argv[1]), seen))
     thread.start()
     thread.join()
-    report(lines={line: sorted(names) for line, names in seen.items()})
+    if "t" in sys.abiflags:
+        work(0.02, seen)  # `dis` shows only the main thread's bytecode
+    # Before 3.11 a frame that has yet to start is on its first line, at no instruction.
+    not_started = [f.__code__.co_firstlineno for f in HOT if sys.version_info < (3, 11)]
+    report(lines={line: sorted(names) for line, names in seen.items()}, not_started=not_started)
 
 
 main()
