@@ -4,8 +4,8 @@ from profiles import names
 WORKLOAD = WORKLOADS / "named_threads.py"
 
 
-def test_threads_have_the_names_that_threading_gives_them(record, each_python):
-    profile = record("-r", 1000, "--", each_python, WORKLOAD, "kinds")
+def test_threads_have_the_names_that_threading_gives_them(record, matrix_python):
+    profile = record("-r", 1000, "--", matrix_python, WORKLOAD, "kinds")
     latest = {thread["tid"]: thread["name"] for thread in profile.events["thread"]}
     found = {label: latest[profile.under(label)[0]["tid"]] for label in profile.truth}
     assert found == profile.truth
@@ -18,3 +18,9 @@ def test_a_thread_never_gets_the_name_of_the_next_with_its_ident(record, python)
     assert len(truth) > 100
     assert named
     assert [t["name"] for t in named] == [truth[t["tid"]] for t in named]
+
+
+def test_a_brief_thread_is_named_though_it_was_seen_before_threading_listed_it(record, python):
+    profile = record("-i", "--", python, WORKLOAD, "latecomers")
+    latest = {thread["tid"]: thread["name"] for thread in profile.events["thread"]}
+    assert sorted(latest.values()) == ["MainThread", *(f"late_{i}" for i in range(4))]

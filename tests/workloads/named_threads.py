@@ -1,6 +1,6 @@
 """Threads whose names are kept in every way that CPython has. Each runs a function of its own.
 
-Usage: named_threads.py kinds|relay
+Usage: named_threads.py kinds|relay|latecomers
 """
 
 import json
@@ -83,5 +83,20 @@ def relay():
         time.sleep(0.001)
 
 
+class Latecomer(threading.Thread):
+    """Waits before `threading` has listed it, as one does that loses the GIL there."""
+
+    def _set_ident(self):
+        time.sleep(0.01)
+        super()._set_ident()
+
+
+def latecomers():
+    for i in range(4):
+        thread = Latecomer(target=time.sleep, args=(0.15,), name=f"late_{i}")
+        thread.start()
+        thread.join()
+
+
 if __name__ == "__main__":
-    {"kinds": kinds, "relay": relay}[sys.argv[1]]()
+    {"kinds": kinds, "relay": relay, "latecomers": latecomers}[sys.argv[1]]()

@@ -195,6 +195,8 @@ static void wait_for_work(struct bpf_capture *capture, uint64_t deadline_ns)
 {
     deadline_ns = MIN(deadline_ns, capture->next_watermark_ns);
     deadline_ns = MIN(deadline_ns, census_next_look_ns(capture->census));
+    for (size_t i = 0; i < census_count(capture->census); i++)
+        deadline_ns = MIN(deadline_ns, census_at(capture->census, i)->next_naming_ns);
     uint64_t now_ns = clock_monotonic_ns();
     uint64_t wait_ns = deadline_ns > now_ns ? MIN(deadline_ns - now_ns, LONGEST_WAIT_NS) : 0;
     struct pollfd sources[] = {{census_exit_fd(capture->census), POLLIN, 0},
@@ -214,6 +216,8 @@ static struct error *bpf_poll(struct capture *base, uint64_t deadline_ns)
     if (is_due)
         observe_sleepers(capture, true, now_ns);
     ring_buffer__consume(capture->ring);
+    for (size_t i = 0; i < census_count(capture->census); i++)
+        subject_name_newcomers(census_at(capture->census, i), clock_monotonic_ns());
     TRY(census_tend(capture->census, clock_monotonic_ns()));
     if (is_due)
         each_second(capture, now_ns);

@@ -14,6 +14,9 @@
 #define LAST_LOOK_INTERVAL_NS NS_PER_S
 /* By then the loader has mapped the libraries, and the kernel will tell us of any more. */
 #define LAST_ABSENT_INTERVAL_NS (30 * NS_PER_MS)
+/* A new thread waits for the GIL once or twice before `threading` has it on its list. */
+#define FIRST_NAMING_DELAY_NS NS_PER_MS
+#define LAST_NAMING_AGE_NS (250 * NS_PER_MS)
 
 struct subject *subject_new(struct stream *stream, struct process *process, uint32_t image,
                             uint64_t since_ns)
@@ -28,6 +31,7 @@ struct subject *subject_new(struct stream *stream, struct process *process, uint
         .command = process_command(process),
         .placement = process_placement(process),
         .next_look_ns = UINT64_MAX,
+        .next_naming_ns = UINT64_MAX,
     };
     return subject;
 }
@@ -242,10 +246,40 @@ void subject_add_thread(struct subject *subject, uint32_t tid, uint64_t ident, u
         .id = roster_add_thread(subject->stream->roster, time_ns, subject->id, (int)tid,
                                 name ? name : fallback),
         .ident = ident,
+        .nameless_since_ns = name || *fallback ? 0 : time_ns,
     };
+    if (thread.nameless_since_ns)
+        subject->next_naming_ns = MIN(subject->next_naming_ns, time_ns + FIRST_NAMING_DELAY_NS);
     hmputs(subject->threads, thread);
     if (subject->timeline)
         timeline_identify(subject->timeline, (int)tid, thread.id, ident);
+}
+
+static void name_newcomer(struct subject *subject, struct subject_thread *thread, uint64_t now_ns)
+{
+    AUTO(heap) char *name = read_name(subject, thread->key, thread->ident);
+    if (name)
+        roster_name_thread(subject->stream->roster, now_ns, thread->id, name);
+    uint64_t age_ns = now_ns - MIN(now_ns, thread->nameless_since_ns);
+    thread->next_naming_ns = now_ns + MAX(age_ns / 2, FIRST_NAMING_DELAY_NS);
+    if (name || age_ns > LAST_NAMING_AGE_NS)
+        thread->nameless_since_ns = 0;
+}
+
+void subject_name_newcomers(struct subject *subject, uint64_t now_ns)
+{
+    if (now_ns < subject->next_naming_ns)
+        return;
+    subject->next_naming_ns = UINT64_MAX;
+    for (ptrdiff_t i = 0; i < hmlen(subject->threads); i++) {
+        struct subject_thread *thread = &subject->threads[i];
+        if (!thread->nameless_since_ns)
+            continue;
+        if (thread->next_naming_ns <= now_ns)
+            name_newcomer(subject, thread, now_ns);
+        if (thread->nameless_since_ns)
+            subject->next_naming_ns = MIN(subject->next_naming_ns, thread->next_naming_ns);
+    }
 }
 
 /* A name is usually set as its thread starts. After that, the threads of a crowd take turns. */

@@ -31,6 +31,8 @@ struct subject_thread {
     struct inferred_pause pause;
     const char *opcode; /* of its sample at `opcode_ns` */
     uint64_t opcode_ns;
+    uint64_t nameless_since_ns; /* 0 once it has a name, or is not likely to get one soon */
+    uint64_t next_naming_ns;
     uint32_t naming_rounds;
     bool seen; /* since names were last read */
 };
@@ -59,6 +61,7 @@ struct subject {
 
     struct subject_thread *threads;
     struct thread_names thread_names;
+    uint64_t next_naming_ns; /* when subject_name_newcomers() has work; UINT64_MAX for never */
     struct packages packages;
     struct code_range *code_ranges; /* with --native */
     struct timeline *timeline;      /* in wall mode, once it has been announced with a CPython */
@@ -94,6 +97,9 @@ void subject_end_thread(struct subject *subject, uint32_t tid, uint64_t time_ns)
 
 /* Returns NULL for a thread that has not been added. */
 struct subject_thread *subject_thread(struct subject *subject, uint32_t tid);
+
+/* Tries again, less and less often, for new threads that had no name yet. */
+void subject_name_newcomers(struct subject *subject, uint64_t now_ns);
 
 /* Reads the names of the threads that have been seen since the last call. */
 void subject_name_threads(struct subject *subject, uint64_t now_ns);
