@@ -71,9 +71,16 @@ def test_a_healthy_service_gets_no_findings(spawn, python):
     assert "\nFindings: none\n" in profile_service(spawn, python, "healthy").stderr
 
 
-def test_threads_that_only_wait_for_work_are_folded_away(spawn, python, tmp_path):
+@pytest.mark.parametrize("how", ["launched", "attached"])
+def test_threads_that_only_wait_for_work_are_folded_away(spawn, python, tmp_path, how):
     output = tmp_path / "profile.txt"
-    command = ("record", "-i", "-d", 3, "-o", output, "--", python, SERVICE, "healthy")
+    if how == "attached":
+        service = spawn(python, SERVICE, "healthy")
+        service.stdout.readline()
+        target = ("-d", 1, "-p", service.pid)
+    else:
+        target = ("-d", 3, "--", python, SERVICE, "healthy")
+    command = ("record", "-i", "-o", output, *target)
     assert spawn(harness.BINARY, *command).wait(60) == 0
     summary = output.read_text().partition("\nWhere the time went")[2]
     places, threads, *_ = summary.split("\n\n")
