@@ -8,13 +8,15 @@ BPFTOOL ?= $(firstword $(wildcard /usr/lib/linux-tools/*/bpftool /usr/sbin/bpfto
 CFLAGS ?= -O2 -g
 # `make WITH_BPF=` leaves the BPF backend out, and needs neither clang nor libbpf.
 WITH_BPF ?= yes
+# `make WITH_SYMBOLS=` leaves C frames unnamed, and needs neither libiberty nor liblzma.
+WITH_SYMBOLS ?= yes
 
 WARNINGS := -Wall -Wextra -Werror -Wshadow -Wstrict-prototypes -Wformat=2 -Wvla
 INCLUDES := -Iuser -I. -isystem $(BUILD)/generated
 C_DIALECT := -std=gnu11 -D_GNU_SOURCE
 COMPILE = $(CC) $(C_DIALECT) $(WARNINGS) $(INCLUDES) $(CPPFLAGS) $(CFLAGS) -MD -MP
 SANITIZE := -O1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
-LDLIBS := $(if $(WITH_BPF),-lbpf) -ldw -lelf -lz -lm
+LDLIBS := $(if $(WITH_BPF),-lbpf) $(if $(WITH_SYMBOLS),-liberty -llzma) -ldw -lelf -lz -lm
 
 # Version 3 of the instruction set has the 32-bit jumps that Linux 6.1's verifier needs to follow
 # our bounds checks.
@@ -22,7 +24,8 @@ BPF_CFLAGS := -target bpf -mcpu=v3 -O2 -g -std=gnu11 -ffreestanding -Wall -Werro
 	-DTARGET_$(ARCH) -Iuser -I. -idirafter /usr/include/$(shell $(CLANG) -print-multiarch)
 
 SOURCES := $(filter-out user/main.c,$(wildcard user/*/*.c user/os/linux/*.c user/os/posix/*.c user/capture/read/*.c \
-	user/capture/$(if $(WITH_BPF),bpf,no_bpf)/*.c))
+	user/capture/$(if $(WITH_BPF),bpf,no_bpf)/*.c \
+	user/native/$(if $(WITH_SYMBOLS),symbols,no_symbols)/*.c))
 BPF_SOURCES := $(wildcard bpf/*.bpf.c)
 SKELETON := $(if $(WITH_BPF),$(BUILD)/generated/sampler.skel.h)
 WEB_ASSETS := $(patsubst user/output/%,$(BUILD)/generated/%.inc,$(wildcard user/output/web/*))

@@ -111,6 +111,12 @@ other_builds() {
     conda_env 3.5 python=3.5
 }
 
+# What the tests of C frames need, and the libraries that they profile.
+native_code() {
+    apt_packages xz-utils 'libdebuginfod1|libdebuginfod1t64'
+    conda_env science python=3.13 numpy scipy
+}
+
 # The programs that read the pprof, pstats and callgrind formats, the man page and the completions.
 readers() {
     apt_packages valgrind man-db zsh fish tmux procps
@@ -155,7 +161,7 @@ guest_kernel() {
 
 setup_build() {
     apt_packages gcc make libc6-dev clang 'bpftool|linux-tools-generic' libbpf-dev libelf-dev libdw-dev \
-        zlib1g-dev libstb-dev python3
+        libiberty-dev liblzma-dev zlib1g-dev libstb-dev python3
 }
 
 setup_lint() {
@@ -190,6 +196,7 @@ setup_test() {
         'chromium|chromium-browser' 'chromium-driver|chromium-chromedriver'
     interpreter_envs
     other_builds
+    native_code
     readers
     timeline_viewers
     py_spy_env
@@ -199,6 +206,7 @@ setup_bench() {
     setup_build
     tools_env
     interpreter_envs
+    native_code
     py_spy_env
     conda_env austin austin=3.7.0
 }

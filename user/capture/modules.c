@@ -18,6 +18,7 @@ struct module {
     char *path;
     char *build_id;
     int fd; /* for its symbols, which may be asked for after its process has gone */
+    int pid;
     bool is_aarch64;
     bool is_interpreter;
     bool announced;
@@ -109,6 +110,7 @@ static module_id module_of(struct modules *modules, struct process *process,
     struct module module = {.path = text_from_bytes(mapping->path, strlen(mapping->path)),
                             .build_id = TAKE(file->build_id),
                             .fd = fd,
+                            .pid = process_pid(process),
                             .is_aarch64 = file->is_aarch64,
                             .segments = TAKE(file->segments)};
     fd = -1;
@@ -173,8 +175,8 @@ struct c_frame modules_frame(struct modules *modules, struct tables *tables, str
     if (!module->announced) {
         if (!module->stream_id)
             module->stream_id = ++modules->last_stream_id;
-        struct module_event event = {module->stream_id, module->path, module->build_id,
-                                     module->is_interpreter, &module->fd};
+        struct module_event event = {module->stream_id,      module->path, module->build_id,
+                                     module->is_interpreter, &module->fd,  module->pid};
         sink_send(sink, &(struct event){EVENT_MODULE, clock_monotonic_ns(), .module = event});
         module->announced = true;
     }

@@ -42,6 +42,7 @@ static struct error *set_native(struct arguments *arguments, const char *value)
     size_t level = 0;
     TRY(words_choose(value, levels, COUNT_OF(levels), &level));
     arguments->capture.native = true;
+    arguments->output.shape.has_c_frames = true;
     arguments->output.shape.all_native = level == 1;
     return NULL;
 }

@@ -8,6 +8,7 @@
 #include "base/containers.h"
 #include "base/log.h"
 #include "cli/destinations.h"
+#include "native/naming.h"
 #include "os/outfile.h"
 #include "os/terminal.h"
 #include "output/summary.h"
@@ -24,6 +25,7 @@ struct branch {
 struct pipeline {
     struct sink inlet;
     struct sink shaped;
+    struct naming *naming; /* before the inlet; NULL where there can be no C frames */
     struct shape *shape;
     struct profile *profile;
     struct branch *branches; /* stb_ds array */
@@ -123,6 +125,8 @@ struct error *pipeline_open(const struct output_request *request, const char *su
     pipeline->inlet.take = take;
     pipeline->shaped.take = take_shaped;
     pipeline->shape = shape_new(request->shape, &pipeline->shaped);
+    if (request->shape.has_c_frames)
+        pipeline->naming = naming_new(&pipeline->inlet);
     pipeline->profile = profile_new();
     AUTO(heap) char *stem = default_stem(subject);
     for (ptrdiff_t i = 0; i < arrlen(destinations); i++)
@@ -170,7 +174,7 @@ bool pipeline_replaces(const struct pipeline *pipeline, const char *path)
 
 struct sink *pipeline_sink(struct pipeline *pipeline)
 {
-    return &pipeline->inlet;
+    return pipeline->naming ? naming_sink(pipeline->naming) : &pipeline->inlet;
 }
 
 bool pipeline_has_samples(const struct pipeline *pipeline)
@@ -254,5 +258,6 @@ void pipeline_free(struct pipeline *pipeline)
     arrfree(pipeline->branches);
     profile_free(pipeline->profile);
     shape_free(pipeline->shape);
+    naming_free(pipeline->naming);
     free(pipeline);
 }

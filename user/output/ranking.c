@@ -9,7 +9,7 @@ static struct frame group_of(struct frame frame, enum grouping grouping)
 {
     if (frame.name)
         frame.offset = 0;
-    if (grouping == GROUP_BY_FRAME)
+    if (grouping != GROUP_BY_FUNCTION)
         frame.first_line = 0;
     else if (frame.line)
         frame.line = frame.first_line;
@@ -38,7 +38,33 @@ static size_t *add_rows(struct ranking *ranking, const struct tables *tables,
     return row_of;
 }
 
-static void add_totals(struct ranking *ranking, const struct profile *profile, const size_t *row_of)
+/* A collection is no line's own time. A stack of C frames alone stands for itself. */
+static frame_id top_python_line(const struct tables *tables, stack_id top)
+{
+    for (stack_id id = top; id; id = tables_stack(tables, id).caller) {
+        struct frame frame = tables_frame(tables, tables_stack(tables, id).frame);
+        if (frame.kind == FRAME_PYTHON || strcmp(tables_string(tables, frame.name), MARKER_GC) == 0)
+            return tables_stack(tables, id).frame;
+    }
+    return tables_stack(tables, top).frame;
+}
+
+static void add_own(struct ranking *ranking, const struct profile *profile, const size_t *row_of,
+                    enum grouping grouping)
+{
+    for (size_t i = 0; i < hmlenu(profile->tallies); i++) {
+        const struct tally *tally = &profile->tallies[i];
+        frame_id owner = grouping == GROUP_BY_PYTHON_LINE
+                             ? top_python_line(profile->tables, tally->key.stack)
+                             : tables_stack(profile->tables, tally->key.stack).frame;
+        struct ranking_row *row = &ranking->rows[row_of[owner]];
+        total_add(&row->own, tally->total);
+        row->own_in[tally->key.in] += tally->total.weight;
+    }
+}
+
+static void add_cumulative(struct ranking *ranking, const struct profile *profile,
+                           const size_t *row_of)
 {
     const struct tables *tables = profile->tables;
     AUTO(heap) struct total *totals = xalloc(tables_stack_count(tables) * sizeof(*totals));
@@ -49,7 +75,6 @@ static void add_totals(struct ranking *ranking, const struct profile *profile, c
     for (stack_id top = 1; top < tables_stack_count(tables); top++) {
         if (!totals[top].samples)
             continue;
-        total_add(&ranking->rows[row_of[tables_stack(tables, top).frame]].own, totals[top]);
         for (stack_id id = top; id; id = tables_stack(tables, id).caller) {
             size_t row = row_of[tables_stack(tables, id).frame];
             if (counted_for[row] != top)
@@ -95,7 +120,8 @@ struct ranking *ranking_new(const struct profile *profile, enum grouping groupin
     struct ranking *ranking = xalloc(sizeof(*ranking));
     AUTO(heap) size_t *row_of = add_rows(ranking, profile->tables, grouping);
     if (ranking->rows) {
-        add_totals(ranking, profile, row_of);
+        add_own(ranking, profile, row_of, grouping);
+        add_cumulative(ranking, profile, row_of);
         qsort(ranking->rows, arrlenu(ranking->rows), sizeof(*ranking->rows), orders[sort]);
     }
     return ranking;

@@ -18,22 +18,54 @@ enum {
     NOTABLE_PERCENT = 1,
 };
 
+static void write_share(FILE *file, const struct profile *profile, const struct ranking_row *row)
+{
+    fprintf(file, "  %5.1f%% %10s  %s\n", percent(row->own.weight, profile->all.weight),
+            figure_weight(profile, row->own.weight).text, row->label);
+}
+
+static void write_split(FILE *file, const struct ranking_row *row)
+{
+    int64_t outside = row->own_in[IN_NATIVE] + row->own_in[IN_KERNEL];
+    if (row->kind != FRAME_PYTHON || percent(outside, row->own.weight) < NOTABLE_PERCENT)
+        return;
+    fprintf(file, "%20s", "");
+    for (size_t in = 0; in <= IN_KERNEL; in++)
+        fprintf(file, "%s %.0f%% %s", in ? "," : "", percent(row->own_in[in], row->own.weight),
+                place_names[in]);
+    putc('\n', file);
+}
+
+static void write_c_functions(FILE *file, const struct profile *profile)
+{
+    AUTO(ranking) struct ranking *ranking = ranking_new(profile, GROUP_BY_FUNCTION, SORT_OWN);
+    for (size_t i = 0, shown = 0; i < arrlenu(ranking->rows) && shown < TOP_PLACES; i++) {
+        const struct ranking_row *row = &ranking->rows[i];
+        if (!row->own.samples || (row->kind != FRAME_NATIVE && row->kind != FRAME_KERNEL))
+            continue;
+        if (!shown++)
+            fputs("\nThe busiest C functions\n", file);
+        write_share(file, profile, row);
+    }
+}
+
 static void write_places(FILE *file, const struct profile *profile)
 {
-    AUTO(ranking) struct ranking *ranking = ranking_new(profile, GROUP_BY_FRAME, SORT_OWN);
+    AUTO(ranking) struct ranking *ranking = ranking_new(profile, GROUP_BY_PYTHON_LINE, SORT_OWN);
     fprintf(file, "\nWhere the time went (%s in all)\n",
             figure_weight(profile, profile->all.weight).text);
     for (size_t i = 0; i < MIN(arrlenu(ranking->rows), TOP_PLACES); i++) {
-        const struct ranking_row *row = &ranking->rows[i];
-        if (row->own.samples)
-            fprintf(file, "  %5.1f%% %10s  %s\n", percent(row->own.weight, profile->all.weight),
-                    figure_weight(profile, row->own.weight).text, row->label);
+        if (!ranking->rows[i].own.samples)
+            continue;
+        write_share(file, profile, &ranking->rows[i]);
+        write_split(file, &ranking->rows[i]);
     }
+    write_c_functions(file, profile);
 }
 
 static void write_growth(FILE *file, const struct profile *profile)
 {
-    AUTO(ranking) struct ranking *ranking = ranking_new(profile, GROUP_BY_FRAME, SORT_OWN);
+    AUTO(ranking) struct ranking *ranking = ranking_new(profile, GROUP_BY_PYTHON_LINE, SORT_OWN);
     fprintf(file, "\nWhere memory grew (%s net)\n", figure_bytes(profile->all.weight).text);
     size_t shown = 0;
     for (; shown < MIN(arrlenu(ranking->rows), TOP_PLACES); shown++) {

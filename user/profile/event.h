@@ -89,6 +89,7 @@ struct module_event {
     const char *build_id;
     bool is_interpreter;
     const int *fd; /* the very file that the target mapped; NULL unless the stream is live */
+    int32_t pid;   /* of the first process seen to map it; 0 unless the stream is live */
 };
 
 struct exit_event {

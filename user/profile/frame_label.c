@@ -1,6 +1,7 @@
 #include "profile/frame_label.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #include "base/text.h"
 
@@ -12,6 +13,8 @@ char *label_frame(const struct tables *tables, struct frame frame)
         return text_printable(name);
     if (frame.kind != FRAME_PYTHON && !frame.name)
         return text_format_printable("0x%" PRIx32 " (%s)", frame.offset, file);
+    if (frame.kind == FRAME_NATIVE && !frame.line && strstr(name, OFFSET_IN_NAME))
+        return text_printable(name);
     if (frame.line)
         return text_format_printable("%s (%s:%" PRId32 ")", name, file, frame.line);
     return text_format_printable("%s (%s)", name, file);

@@ -3,12 +3,14 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "profile/plumbing.h"
 
 struct shape {
     struct sink sink;
     struct shape_options options;
     struct sink *next;
     struct stack_copier copier; /* owns `to`, which is NULL if frames go on as they are */
+    struct plumbing plumbing;
 };
 
 static bool edit_frame(struct frame *frame, struct tables *tables, void *context)
@@ -27,13 +29,15 @@ static bool edit_frame(struct frame *frame, struct tables *tables, void *context
 
 static bool changes_frames(const struct shape_options *options)
 {
-    return options->lines != LINES_CURRENT || options->full_filenames || options->no_gc_frames;
+    return options->lines != LINES_CURRENT || options->full_filenames || options->no_gc_frames ||
+           options->has_c_frames;
 }
 
 static void begin_epoch(struct shape *shape, struct event event)
 {
     AUTO(tables) struct tables *previous = shape->copier.to;
     stack_copier_reset(&shape->copier);
+    plumbing_forget_tables(&shape->plumbing);
     shape->copier.from = event.epoch.tables;
     event.epoch.tables = shape->copier.to = tables_new();
     sink_send(shape->next, &event);
@@ -43,8 +47,12 @@ static void send_reshaped(struct shape *shape, struct event event)
 {
     stack_id *stacks[EVENT_MAX_STACKS];
     size_t count = event_stacks(&event, stacks);
-    for (size_t i = 0; i < count; i++)
-        *stacks[i] = stack_copier_copy(&shape->copier, *stacks[i]);
+    for (size_t i = 0; i < count; i++) {
+        stack_id copy = stack_copier_copy(&shape->copier, *stacks[i]);
+        *stacks[i] = plumbing_hide(&shape->plumbing, shape->copier.to, copy);
+    }
+    if (event.type == EVENT_MODULE)
+        plumbing_note_module(&shape->plumbing, &event.module);
     sink_send(shape->next, &event);
 }
 
@@ -72,6 +80,7 @@ struct shape *shape_new(struct shape_options options, struct sink *next)
     shape->sink.take = take;
     shape->options = options;
     shape->next = next;
+    shape->plumbing.keeps_all = options.all_native;
     shape->copier = (struct stack_copier){.edit = edit_frame, .context = &shape->options};
     return shape;
 }
@@ -86,6 +95,7 @@ void shape_free(struct shape *shape)
     if (!shape)
         return;
     stack_copier_reset(&shape->copier);
+    plumbing_release(&shape->plumbing);
     tables_free(shape->copier.to);
     free(shape);
 }

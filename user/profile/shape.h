@@ -12,7 +12,8 @@ enum line_style {
 struct shape_options {
     enum line_style lines;
     bool full_filenames;
-    bool all_native; /* the interpreter's plumbing too */
+    bool has_c_frames; /* the stream may have some */
+    bool all_native;   /* the interpreter's plumbing too */
     bool no_gc_frames;
     bool exclude_gc; /* such samples go on as LOSS_EXCLUDED_GC */
 };

@@ -122,6 +122,8 @@ static stack_id copy_frame_onto(struct stack_copier *copier, stack_id caller, fr
     frame.path = tables_add_string(copier->to, tables_string(copier->from, frame.path));
     if (copier->edit && !copier->edit(&frame, copier->to, copier->context))
         return caller;
+    if (copier->push)
+        return copier->push(copier->to, caller, frame, copier->context);
     return tables_add_stack(copier->to, caller, tables_add_frame(copier->to, frame));
 }
 

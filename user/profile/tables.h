@@ -29,6 +29,9 @@ enum frame_kind {
 #define MARKER_UNKNOWN "<unknown>"
 #define MARKER_SUBINTERPRETER "<subinterpreter %u>"
 
+/* What follows the library in the name of a C frame that no symbol covers. */
+#define OFFSET_IN_NAME "+0x"
+
 /* Hashed by its bytes, so it has no padding. */
 struct frame {
     enum frame_kind kind;
@@ -78,6 +81,8 @@ struct stack_copier {
     /* Optional. May change a frame, whose strings are already in `to`, or return false to drop it.
      */
     bool (*edit)(struct frame *frame, struct tables *to, void *context);
+    /* Optional. Returns `stack` with whatever is to stand for the frame on top. */
+    stack_id (*push)(struct tables *to, stack_id stack, struct frame frame, void *context);
     void *context;
     stack_id *copies; /* private */
 };

@@ -1,0 +1,172 @@
+#include "native/naming.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/containers.h"
+#include "base/text.h"
+#include "native/symbols.h"
+
+/* Sampling waits while a live stream's DWARF is loaded. */
+static const struct symbols_budget live_budget = {32 << 20, 48 << 20};
+static const struct symbols_budget replay_budget = {1ULL << 30, 2ULL << 30};
+
+struct named_module {
+    char *path;
+    struct symbols *symbols; /* NULL if there are none */
+};
+
+struct naming {
+    struct sink sink;
+    struct sink *next;
+    struct stack_copier copier;   /* owns `to` */
+    struct named_module *modules; /* stb_ds array by module_id */
+    struct symbols_budget live_budget;
+    struct symbols_budget replay_budget;
+    struct {
+        char *key; /* a build id */
+        struct symbols *value;
+    } * builds;
+    struct symbols **opened;
+    struct {
+        struct frame key;
+        frame_id *value; /* stb_ds array, outermost first */
+    } * known;           /* of this epoch */
+};
+
+static void add_module(struct naming *naming, const struct module_event *event)
+{
+    while (arrlenu(naming->modules) <= event->id)
+        arrput(naming->modules, (struct named_module){0});
+    struct named_module *module = &naming->modules[event->id];
+    if (module->path)
+        return;
+    module->path = xstrdup(event->path);
+    /* Containers bring many copies of one library. */
+    module->symbols = shget(naming->builds, event->build_id);
+    if (module->symbols)
+        return;
+    module->symbols =
+        symbols_open(event, event->fd ? &naming->live_budget : &naming->replay_budget);
+    arrput(naming->opened, module->symbols);
+    if (*event->build_id)
+        shput(naming->builds, event->build_id, module->symbols);
+}
+
+static string_id offset_name(struct tables *tables, struct frame frame, struct symbols *symbols)
+{
+    uint32_t start = symbols ? symbols_function_start(symbols, frame.offset) : frame.offset;
+    AUTO(heap)
+    char *name = xformat("%s" OFFSET_IN_NAME "%" PRIx32, tables_string(tables, frame.file), start);
+    return tables_add_string(tables, name);
+}
+
+static struct frame frame_at(struct tables *tables, struct frame frame, struct source_place place)
+{
+    if (place.function)
+        frame.name = tables_add_string(tables, place.function);
+    if (!place.path)
+        return frame;
+    AUTO(heap) char *path = text_from_bytes(place.path, strlen(place.path));
+    const char *slash = strrchr(path, '/');
+    frame.path = tables_add_string(tables, path);
+    frame.file = tables_add_string(tables, slash ? slash + 1 : path);
+    frame.line = place.line;
+    frame.first_line = place.first_line;
+    return frame;
+}
+
+static frame_id *look_up(struct tables *tables, struct frame frame, struct symbols *symbols)
+{
+    AUTO(array) struct source_place *places = symbols ? symbols_find(symbols, frame.offset) : NULL;
+    if (!places)
+        arrput(places, (struct source_place){0});
+    if (!frame.name && !places[0].function)
+        frame.name = offset_name(tables, frame, symbols);
+    frame_id *frames = NULL;
+    for (ptrdiff_t i = 0; i < arrlen(places); i++) {
+        if (i == 0 || places[i].function)
+            arrput(frames, tables_add_frame(tables, frame_at(tables, frame, places[i])));
+        free(places[i].function);
+    }
+    return frames;
+}
+
+static stack_id push_named(struct tables *tables, stack_id stack, struct frame frame, void *context)
+{
+    struct naming *naming = context;
+    const struct named_module *module =
+        frame.module < arrlenu(naming->modules) ? &naming->modules[frame.module] : NULL;
+    if (!module || !module->path || strcmp(tables_string(tables, frame.path), module->path) != 0)
+        return tables_add_stack(tables, stack, tables_add_frame(tables, frame));
+
+    frame_id *frames = hmget(naming->known, frame);
+    if (!frames) {
+        frames = look_up(tables, frame, module->symbols);
+        hmput(naming->known, frame, frames);
+    }
+    for (ptrdiff_t i = 0; i < arrlen(frames); i++)
+        stack = tables_add_stack(tables, stack, frames[i]);
+    return stack;
+}
+
+static void forget_epoch(struct naming *naming)
+{
+    stack_copier_reset(&naming->copier);
+    for (ptrdiff_t i = 0; i < hmlen(naming->known); i++)
+        arrfree(naming->known[i].value);
+    hmfree(naming->known);
+}
+
+static void take(struct sink *sink, const struct event *original)
+{
+    struct naming *naming = (struct naming *)sink;
+    struct event event = *original;
+    AUTO(tables) struct tables *previous = NULL;
+    if (event.type == EVENT_MODULE)
+        add_module(naming, &event.module);
+    if (event.type == EVENT_EPOCH) {
+        forget_epoch(naming);
+        previous = naming->copier.to;
+        naming->copier.from = event.epoch.tables;
+        event.epoch.tables = naming->copier.to = tables_new();
+    }
+    stack_id *stacks[EVENT_MAX_STACKS];
+    size_t count = event_stacks(&event, stacks);
+    for (size_t i = 0; i < count; i++)
+        *stacks[i] = stack_copier_copy(&naming->copier, *stacks[i]);
+    sink_send(naming->next, &event);
+}
+
+struct naming *naming_new(struct sink *next)
+{
+    struct naming *naming = xalloc(sizeof(*naming));
+    naming->sink.take = take;
+    naming->next = next;
+    naming->copier = (struct stack_copier){.push = push_named, .context = naming};
+    naming->live_budget = live_budget;
+    naming->replay_budget = replay_budget;
+    sh_new_strdup(naming->builds);
+    return naming;
+}
+
+struct sink *naming_sink(struct naming *naming)
+{
+    return &naming->sink;
+}
+
+void naming_free(struct naming *naming)
+{
+    if (!naming)
+        return;
+    forget_epoch(naming);
+    tables_free(naming->copier.to);
+    for (ptrdiff_t i = 0; i < arrlen(naming->modules); i++)
+        free(naming->modules[i].path);
+    for (ptrdiff_t i = 0; i < arrlen(naming->opened); i++)
+        symbols_free(naming->opened[i]);
+    arrfree(naming->modules);
+    arrfree(naming->opened);
+    shfree(naming->builds);
+    free(naming);
+}

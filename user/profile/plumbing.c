@@ -1,0 +1,183 @@
+#include "profile/plumbing.h"
+
+#include <string.h>
+
+#include "base/containers.h"
+
+enum use {
+    USE_UNDECIDED,
+    USE_WORK,
+    USE_RUNTIME,     /* the C library's, or a program's entry: start-up, if nothing else is below */
+    USE_INTERPRETER, /* start-up, if all Python frames are above */
+    USE_NAMELESS,    /* the interpreter's: most likely plumbing, if any Python frame is above */
+    USE_CALL,
+    USE_EVAL_LOOP,
+};
+
+/* A `*` at either end stands for anything. */
+static const char *const eval_loops[] = {"_PyEval_EvalFrame*", "_TAIL_CALL_*", NULL};
+
+/* clang-format off */
+static const char *const calls[] = {
+    "*vectorcall*", "*Vectorcall*", "*VectorCall*", "*FastCall*", "*fastcall*", "*_StackRef",
+    "*_StackRefSteal", "PyEval_Eval*", "_PyEval_Eval*", "_PyEval_Vector", "PyEval_Call*",
+    "_PyEvalFramePushAndInit*", "_PyEval_FrameClearAndPop", "_PyEvalFrameClearAndPop",
+    "PyObject_Call*", "_PyObject_Call*", "_PyObject_MakeTpCall", "PyCFunction_Call",
+    "_PyMethodDef_Raw*", "_PyObject_VaCall*", "cfunction_call*", "method_call", "methoddescr_call",
+    "wrapper_call", "wrapperdescr_*", "wrap_*", "slot_*", "type_call", "call_function*",
+    "call_method", "call_unbound*", "call_attribute", "callmethod", "do_call_core", "fast_function",
+    "function_call", "trace_call_function", "object_vacall", "partial_call", "property_descr_get",
+    "gen_send*", "gen_iternext", "_PyGen_Send", "PyGen_am_send", "PyIter_Send", "context_run",
+    "builtin_exec*", "builtin_eval*", "builtin___build_class__", "run_mod", "run_eval_code_obj",
+    "pymain_*", "Py_RunMain", "Py_BytesMain", "Py_Main", "main", "PyRun_*", "_PyRun_*", "pyrun_*",
+    "binary_op", "binary_op1", "binary_iop", "binary_iop1", "ternary_op",
+    "t_bootstrap", "thread_run", "pythread_wrapper", NULL};
+
+static const char *const runtime_functions[] = {
+    "_start", "_start_c", "__libc_start_*", "libc_start_main*", "start_thread", "thread_start",
+    "clone", "clone3", "__clone*", NULL};
+/* clang-format on */
+
+static const char *const runtime_files[] = {"libc.so*", "libc-2*", "libpthread*", "ld-musl*", NULL};
+
+static bool matches(const char *text, const char *pattern)
+{
+    bool any_start = *pattern == '*';
+    pattern += any_start;
+    size_t length = strcspn(pattern, "*");
+    do {
+        if (strncmp(text, pattern, length) == 0 && (pattern[length] || !text[length]))
+            return true;
+    } while (any_start && *text++);
+    return false;
+}
+
+static bool matches_any(const char *text, const char *const *patterns)
+{
+    while (*patterns && !matches(text, *patterns))
+        patterns++;
+    return *patterns;
+}
+
+static enum use decide_use(const struct plumbing *plumbing, const struct tables *tables,
+                           struct frame frame)
+{
+    if (frame.kind != FRAME_NATIVE)
+        return USE_WORK;
+    const char *name = tables_string(tables, frame.name);
+    bool is_nameless = strstr(name, OFFSET_IN_NAME);
+    if (matches_any(name, is_nameless ? runtime_files : runtime_functions))
+        return USE_RUNTIME;
+    /* Extensions inline these from the interpreter's headers, and Cython has its own. */
+    if (matches(name, "__Pyx_*") && (strstr(name, "Call") || strstr(name, "call")))
+        return USE_CALL;
+    if (frame.module >= arrlenu(plumbing->is_interpreter) ||
+        !plumbing->is_interpreter[frame.module])
+        return USE_WORK;
+    if (is_nameless)
+        return USE_NAMELESS;
+    if (matches_any(name, eval_loops))
+        return USE_EVAL_LOOP;
+    return matches_any(name, calls) ? USE_CALL : USE_INTERPRETER;
+}
+
+static enum use use_of(struct plumbing *plumbing, const struct tables *tables, frame_id id)
+{
+    while (arrlenu(plumbing->uses) <= id)
+        arrput(plumbing->uses, USE_UNDECIDED);
+    if (!plumbing->uses[id])
+        plumbing->uses[id] = (uint8_t)decide_use(plumbing, tables, tables_frame(tables, id));
+    return plumbing->uses[id];
+}
+
+/* Where a frame stands in its stack. */
+struct position {
+    bool has_python_below;
+    bool has_python_above;
+    bool is_at_root; /* all below it is hidden */
+};
+
+static bool is_hidden(enum use use, struct position at)
+{
+    switch (use) {
+    case USE_RUNTIME:
+        return at.is_at_root;
+    case USE_INTERPRETER:
+        return at.has_python_above && !at.has_python_below;
+    case USE_NAMELESS:
+        return at.has_python_above;
+    case USE_CALL:
+    case USE_EVAL_LOOP:
+        return true;
+    default:
+        return false;
+    }
+}
+
+static stack_id push_plain(struct tables *tables, stack_id stack, struct frame frame)
+{
+    if (frame.name)
+        frame.module = frame.offset = 0;
+    return tables_add_stack(tables, stack, tables_add_frame(tables, frame));
+}
+
+static stack_id hide_in(struct plumbing *plumbing, struct tables *tables, const frame_id *frames)
+{
+    size_t python_end = arrlenu(frames);
+    while (python_end && tables_frame(tables, frames[python_end - 1]).kind != FRAME_PYTHON)
+        python_end--;
+
+    stack_id stack = 0;
+    struct position at = {0};
+    struct frame loop = {0};
+    for (size_t i = 0; i < arrlenu(frames); i++) {
+        struct frame frame = tables_frame(tables, frames[i]);
+        enum use use = use_of(plumbing, tables, frames[i]);
+        bool is_inlined_in_loop =
+            loop.module && frame.module == loop.module && frame.offset == loop.offset;
+        if (!is_inlined_in_loop)
+            loop = use == USE_EVAL_LOOP ? frame : (struct frame){0};
+        at.has_python_above = i < python_end;
+        at.is_at_root = !stack;
+        bool is_last_hope = !stack && i + 1 == arrlenu(frames);
+        if (plumbing->keeps_all || is_last_hope || !(is_inlined_in_loop || is_hidden(use, at)))
+            stack = push_plain(tables, stack, frame);
+        at.has_python_below |= frame.kind == FRAME_PYTHON;
+    }
+    return stack;
+}
+
+stack_id plumbing_hide(struct plumbing *plumbing, struct tables *tables, stack_id stack)
+{
+    if (!plumbing->is_interpreter) /* no module yet, so no C frame */
+        return stack;
+    while (arrlenu(plumbing->results) <= stack)
+        arrput(plumbing->results, 0);
+    if (stack && !plumbing->results[stack]) {
+        AUTO(array) frame_id *frames = NULL;
+        tables_stack_frames(tables, stack, &frames);
+        plumbing->results[stack] = hide_in(plumbing, tables, frames);
+    }
+    return plumbing->results[stack];
+}
+
+void plumbing_note_module(struct plumbing *plumbing, const struct module_event *module)
+{
+    while (arrlenu(plumbing->is_interpreter) <= module->id)
+        arrput(plumbing->is_interpreter, false);
+    if (module->is_interpreter && !plumbing->is_interpreter[module->id])
+        plumbing_forget_tables(plumbing);
+    plumbing->is_interpreter[module->id] = module->is_interpreter;
+}
+
+void plumbing_forget_tables(struct plumbing *plumbing)
+{
+    arrfree(plumbing->uses);
+    arrfree(plumbing->results);
+}
+
+void plumbing_release(struct plumbing *plumbing)
+{
+    plumbing_forget_tables(plumbing);
+    arrfree(plumbing->is_interpreter);
+}
