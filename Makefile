@@ -8,7 +8,7 @@ BPFTOOL ?= $(firstword $(wildcard /usr/lib/linux-tools/*/bpftool /usr/sbin/bpfto
 CFLAGS ?= -O2 -g
 # `make WITH_BPF=` leaves the BPF backend out, and needs neither clang nor libbpf.
 WITH_BPF ?= yes
-# `make WITH_SYMBOLS=` leaves C frames unnamed, and needs neither libiberty nor liblzma.
+# With `WITH_SYMBOLS=` too, --native only marks where C code stands, and libiberty is not needed.
 WITH_SYMBOLS ?= yes
 
 WARNINGS := -Wall -Wextra -Werror -Wshadow -Wstrict-prototypes -Wformat=2 -Wvla
@@ -26,6 +26,7 @@ BPF_CFLAGS := -target bpf -mcpu=v3 -O2 -g -std=gnu11 -ffreestanding -Wall -Werro
 SOURCES := $(filter-out user/main.c,$(wildcard user/*/*.c user/os/linux/*.c user/os/posix/*.c user/capture/read/*.c \
 	user/capture/$(if $(WITH_BPF),bpf,no_bpf)/*.c \
 	user/native/$(if $(WITH_SYMBOLS),symbols,no_symbols)/*.c))
+SOURCES += $(wildcard $(if $(WITH_SYMBOLS),user/*/unwinding,user/capture/no_unwinding)/*.c)
 BPF_SOURCES := $(wildcard bpf/*.bpf.c)
 SKELETON := $(if $(WITH_BPF),$(BUILD)/generated/sampler.skel.h)
 WEB_ASSETS := $(patsubst user/output/%,$(BUILD)/generated/%.inc,$(wildcard user/output/web/*))

@@ -36,21 +36,17 @@ static inline long stop_unless_skipped(struct scratch *scratch, enum walk_result
     }
 }
 
-/* Tells the loader where on the C stack the call of the eval loop is that ran the frames so far. An
- * entry frame lies in it, or else a cframe does. */
+/* Tells the loader where on the C stack the call of the eval loop is that ran the frames so far. */
 static inline void push_entry(struct scratch *scratch, const struct layout *layout)
 {
-    if (!settings.native || !scratch->stacking.entries_left || !scratch->walk.frame.is_entry ||
-        !layout_has(layout->frame_owner))
+    if (!settings.native || !scratch->stacking.entries_left)
         return;
-    remote_addr position = scratch->walk.frame.address;
-    if (layout_has(layout->frame_is_entry)) {
-        position = scratch->stacking.cframe;
-        scratch->stacking.cframe =
-            memory_pointer(CURRENT_MEMORY, position + layout->cframe_previous);
-    }
+    remote_addr entry =
+        walk_entry(CURRENT_MEMORY, layout, &scratch->walk.frame, &scratch->stacking.cframe);
+    if (!entry)
+        return;
     scratch->stacking.entries_left--;
-    push_frame(scratch, CODE_IS_ENTRY, position - scratch->native.top);
+    push_frame(scratch, CODE_IS_ENTRY, entry - scratch->native.top);
 }
 
 static inline long skip_or_stop(struct scratch *scratch, const struct layout *layout,

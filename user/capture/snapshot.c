@@ -74,7 +74,9 @@ static struct error *add_process(struct snapshot *snapshot, struct process *proc
                                    snapshot->tables,
                                    options.full_filenames ? NULL : &packages,
                                    options.repr_limit_bytes,
-                                   calls};
+                                   calls,
+                                   NULL,
+                                   NULL};
     struct snapshot_thread *threads = read_threads(&reader);
     packages_clear(&packages);
     if (!threads)

@@ -227,6 +227,27 @@ static void describe_wait(const struct thread_reader *reader, const struct locat
     out->call = found.name;
 }
 
+/* Python's frames stay in their order, so each keeps its variables. */
+static void add_c_frames(const struct thread_reader *reader, const struct py_stack *stack,
+                         struct snapshot_thread *out)
+{
+    struct tables *tables = reader->tables;
+    struct unwound unwound = {0};
+    unwinder_take(reader->unwinder, process_memory(reader->process), out->tid, &unwound);
+    struct python_side python = {.calls = stack->calls, .is_in_c = !out->gil};
+    for (ptrdiff_t i = arrlen(out->frames) - 1; i >= 0; i--)
+        python.stack = tables_add_stack(tables, python.stack, out->frames[i].frame);
+    stack_id merged =
+        unwinder_merge(reader->unwinder, &unwound, python, tables, reader->module_sink);
+    arrfree(unwound.frames);
+
+    for (ptrdiff_t i = 0; merged; merged = tables_stack(tables, merged).caller, i++) {
+        struct snapshot_frame frame = {.frame = tables_stack(tables, merged).frame};
+        if (i == arrlen(out->frames) || out->frames[i].frame != frame.frame)
+            arrins(out->frames, i, frame);
+    }
+}
+
 bool thread_read_still(const struct thread_reader *reader, const struct located_thread *thread,
                        struct snapshot_thread *out)
 {
@@ -238,6 +259,8 @@ bool thread_read_still(const struct thread_reader *reader, const struct located_
         return false;
     describe(reader, thread, &stack, out);
     find_cause(reader, &before, stack.thread.interp, &call, out);
+    if (reader->unwinder)
+        add_c_frames(reader, &stack, out);
     out->still_ns = clock_monotonic_ns();
     if (!has_stood_still(reader, thread, &before)) {
         snapshot_thread_clear(out);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "capture/frames.h"
+#include "capture/unwinder.h"
 #include "os/calls.h"
 #include "os/threads.h"
 #include "profile/snapshot.h"
@@ -29,6 +30,8 @@ struct thread_reader {
     struct packages *packages; /* NULL for whole paths */
     size_t repr_limit_bytes;   /* 0 for no variables */
     struct call_reader *calls; /* NULL to leave system calls undescribed */
+    struct unwinder *unwinder; /* NULL for no C frames */
+    struct sink *module_sink;  /* with that */
 };
 
 /* Each of these takes a zeroed `out`, fills in all but its name, and leaves it zeroed if it fails.

@@ -67,9 +67,12 @@ static enum walk_result walk_calls(struct memory *memory, const struct layout *l
     struct walk walk = {0};
     struct code_buffer buffer = {0};
     struct py_call call = {0};
+    remote_addr cframe = stack->thread.cframe;
     walk_start(&walk, &stack->thread);
     for (;;) {
         enum walk_result result = walk_step(memory, layout, &walk);
+        bool has_frame = result == WALK_FRAME || result == WALK_SKIP;
+        call.entry = has_frame ? walk_entry(memory, layout, &walk.frame, &cframe) : 0;
         if (result == WALK_FRAME) {
             call.frame = walk.frame;
             call.from_c = walk.frame.is_entry;
@@ -80,8 +83,10 @@ static enum walk_result walk_calls(struct memory *memory, const struct layout *l
                                  call.code.size_bytes, &call.offset_bytes);
         }
         if (result == WALK_SKIP) {
-            if (walk.frame.is_entry && arrlen(stack->calls))
+            if (walk.frame.is_entry && arrlen(stack->calls) && !arrlast(stack->calls).entry) {
                 arrlast(stack->calls).from_c = true;
+                arrlast(stack->calls).entry = call.entry;
+            }
             continue;
         }
         stack->truncated = result == WALK_FRAME && arrlen(stack->calls) == WALK_MAX_FRAMES;

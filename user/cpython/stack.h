@@ -18,6 +18,8 @@ struct py_call {
     struct code_header code;
     uint32_t offset_bytes;
     bool from_c;
+    remote_addr
+        entry; /* with that, from 3.11: an address in the C frame of the eval loop that runs it */
 };
 
 struct py_stack {

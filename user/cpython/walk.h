@@ -218,3 +218,17 @@ static inline enum walk_result walk_locate(struct memory *memory, const struct l
     *offset_bytes = offset < 0 ? OFFSET_NOT_STARTED : (uint32_t)offset;
     return WALK_FRAME;
 }
+
+/* For a frame that ends one call of the eval loop, an address in that call's C frame; else 0. An
+ * entry frame lies there, or a cframe does. `*cframe` starts as the thread's and is moved along. */
+static inline remote_addr walk_entry(struct memory *memory, const struct layout *layout,
+                                     const struct py_frame *frame, remote_addr *cframe)
+{
+    if (!frame->is_entry || !layout_has(layout->frame_owner))
+        return 0;
+    if (!layout_has(layout->frame_is_entry))
+        return frame->address;
+    remote_addr own = *cframe;
+    *cframe = memory_pointer(memory, own + layout->cframe_previous);
+    return own;
+}

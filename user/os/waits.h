@@ -18,6 +18,7 @@ struct system_call {
     int64_t number; /* negative outside any: a page fault, or a stop */
     uint64_t arguments[6];
     remote_addr stack_pointer;
+    remote_addr pc;
 };
 
 /* Returns false if the thread is running, or may not be looked at. */

@@ -25,6 +25,7 @@ enum frame_kind {
 
 #define MARKER_GC "<GC>"
 #define MARKER_TRUNCATED "<truncated>"
+#define MARKER_NATIVE "<native>"
 #define MARKER_GAP "<C frames missing>"
 #define MARKER_UNKNOWN "<unknown>"
 #define MARKER_SUBINTERPRETER "<subinterpreter %u>"

@@ -36,12 +36,12 @@ struct error *code_maps_open(const struct programs *programs, struct code_maps *
 {
     struct code_maps *maps = *out = xalloc(sizeof(*maps));
     maps->maps_fd = programs->code_maps_fd;
-    maps->rows = share(programs->unwind_rows_fd, UNWIND_ROWS * sizeof(*maps->rows));
+    maps->rows = share(programs->unwind_rows_fd, MODULES_ROWS * sizeof(*maps->rows));
     maps->rules = share(programs->unwind_rules_fd, RULE_BOOK_CAPACITY * sizeof(*maps->rules));
     maps->ranges = share(programs->code_ranges_fd, CODE_RANGES * sizeof(*maps->ranges));
     if (!maps->rows || !maps->rules || !maps->ranges)
         return error_new(ERROR_FAILED, "cannot map the unwind tables: %s.", strerror(errno));
-    maps->modules = modules_new(maps->rows, UNWIND_ROWS);
+    maps->modules = modules_new(maps->rows);
     return NULL;
 }
 
@@ -51,7 +51,7 @@ void code_maps_free(struct code_maps *maps)
         return;
     modules_free(maps->modules);
     if (maps->rows)
-        munmap(maps->rows, UNWIND_ROWS * sizeof(*maps->rows));
+        munmap(maps->rows, MODULES_ROWS * sizeof(*maps->rows));
     if (maps->rules)
         munmap(maps->rules, RULE_BOOK_CAPACITY * sizeof(*maps->rules));
     if (maps->ranges)

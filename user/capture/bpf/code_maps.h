@@ -2,7 +2,7 @@
 #pragma once
 
 #include "capture/bpf/programs.h"
-#include "capture/modules.h"
+#include "capture/unwinding/modules.h"
 
 struct code_maps;
 

@@ -12,7 +12,7 @@
 #include "base/containers.h"
 #include "base/units.h"
 #include "capture/bpf/host.h"
-#include "native/eh_frame.h"
+#include "capture/unwinding/modules.h"
 #include "sampler.skel.h"
 
 enum {
@@ -112,7 +112,7 @@ static struct error *configure(struct sampler *skeleton, const struct capture_op
     if (options->native) {
         bpf_map__set_max_entries(skeleton->maps.code_maps, many ? MANY_RUNTIMES : FEW_TARGETS);
         bpf_map__set_max_entries(skeleton->maps.code_ranges, CODE_RANGES);
-        bpf_map__set_max_entries(skeleton->maps.unwind_rows, UNWIND_ROWS);
+        bpf_map__set_max_entries(skeleton->maps.unwind_rows, MODULES_ROWS);
         bpf_map__set_max_entries(skeleton->maps.unwind_rules, RULE_BOOK_CAPACITY);
     }
     bpf_map__set_max_entries(skeleton->maps.interpreters, many ? KNOWN_INTERPRETERS : 1);

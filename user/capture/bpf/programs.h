@@ -7,7 +7,6 @@
 enum {
     MANY_TARGETS = 16384,
     MANY_RUNTIMES = 4096,
-    UNWIND_ROWS = 3 << 20,
     CODE_RANGES = 1 << 16,
 };
 

@@ -10,6 +10,9 @@ static void observe(struct subject *subject, const struct located_thread *thread
     struct thread_reader reader = {.process = subject->process,
                                    .runtime = &subject->runtime,
                                    .tables = tables,
+                                   .unwinder =
+                                       subject->unwinder.modules ? &subject->unwinder : NULL,
+                                   .module_sink = subject->stream->sink,
                                    .packages = &subject->packages};
     struct snapshot_thread snapshot = {0};
     struct sample_event seen = {.state = STATE_RUNNING};

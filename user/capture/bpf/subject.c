@@ -43,7 +43,7 @@ void subject_free(struct subject *subject)
     /* The kernel does this too, but we may have put it there after the image had gone. */
     bpf_map_delete_elem(subject->stream->programs->runtimes_fd, &subject->image);
     bpf_map_delete_elem(subject->stream->programs->code_maps_fd, &subject->image);
-    arrfree(subject->code_ranges);
+    unwinder_clear(&subject->unwinder);
     gc_watch_clear(&subject->gc_watch);
     timeline_free(subject->timeline);
     packages_clear(&subject->packages);
@@ -122,9 +122,13 @@ void subject_look(struct subject *subject, uint64_t now_ns)
         return;
     find_runtime(subject);
     if (subject->stream->code_maps && subject->state != RUNTIME_ABSENT) {
-        arrfree(subject->code_ranges);
-        subject->code_ranges = code_maps_install(subject->stream->code_maps, subject->image,
-                                                 subject->process, &subject->runtime);
+        struct code_maps *maps = subject->stream->code_maps;
+        unwinder_clear(&subject->unwinder);
+        subject->unwinder = (struct unwinder){
+            .modules = code_maps_modules(maps),
+            .process = subject->process,
+            .runtime = &subject->runtime,
+            .ranges = code_maps_install(maps, subject->image, subject->process, &subject->runtime)};
     }
     if (settle_in(subject))
         return;

@@ -8,6 +8,7 @@
 #include "capture/gc_inference.h"
 #include "capture/roster.h"
 #include "capture/timeline.h"
+#include "capture/unwinder.h"
 #include "cpython/runtime.h"
 #include "cpython/thread_names.h"
 
@@ -63,9 +64,9 @@ struct subject {
     struct thread_names thread_names;
     uint64_t next_naming_ns; /* when subject_name_newcomers() has work; UINT64_MAX for never */
     struct packages packages;
-    struct code_range *code_ranges; /* with --native */
-    struct timeline *timeline;      /* in wall mode, once it has been announced with a CPython */
-    bool observed;                  /* its threads have been read from outside once */
+    struct unwinder unwinder;  /* with --native */
+    struct timeline *timeline; /* in wall mode, once it has been announced with a CPython */
+    bool observed;             /* its threads have been read from outside once */
     struct gc_inference gc_inference;
     struct gc_watch gc_watch;
     bool ticked; /* since the watch was last reviewed */

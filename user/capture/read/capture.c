@@ -24,6 +24,7 @@ static struct error *refuse_what_needs_bpf(const struct capture_options *options
 {
     const struct reach *reach = &options->reach;
     const char *flag = options->mode == MODE_MEMORY ? "--mode memory"
+                       : options->kernel            ? "--kernel"
                        : reach->container           ? "--container"
                        : reach->cgroup              ? "--cgroup"
                        : reach->all                 ? "--all"
@@ -39,10 +40,15 @@ static struct error *refuse_what_needs_bpf(const struct capture_options *options
 static struct error *read_open(struct capture_options options, struct capture **out)
 {
     TRY(refuse_what_needs_bpf(&options));
+    if (options.native && options.nonblocking)
+        return error_new(ERROR_USAGE, "C frames can be read from outside only while a thread is "
+                                      "paused. Drop --native or --nonblocking");
     struct read_capture *capture = xalloc(sizeof(*capture));
     capture->base.backend = &read_backend;
     capture->outlet =
         (struct outlet){.options = options, .tables = tables_new(), .pages = page_cache_new()};
+    if (options.native)
+        capture->outlet.modules = unwinder_modules_new();
     capture->family = family_new(&capture->outlet);
     capture->timer = timer_new();
     *out = &capture->base;
@@ -92,6 +98,7 @@ static void begin_epoch(struct outlet *outlet, struct crew **crews, uint64_t tim
         crew_flush(crews[i], time_ns);
     AUTO(tables) struct tables *old = outlet->tables;
     outlet->tables = tables_new();
+    unwinder_modules_begin_epoch(outlet->modules);
     for (ptrdiff_t i = 0; i < arrlen(crews); i++)
         crew_enter_epoch(crews[i]);
     roster_begin_epoch(outlet->roster, time_ns, outlet->tables);
@@ -170,6 +177,7 @@ static void read_free(struct capture *base)
     roster_free(capture->outlet.roster);
     tables_free(capture->outlet.tables);
     page_cache_free(capture->outlet.pages);
+    unwinder_modules_free(capture->outlet.modules);
     free(capture);
 }
 

@@ -31,6 +31,7 @@ struct crew {
     process_id id;
     struct runtime runtime;
     struct code_cache codes;
+    struct unwinder unwinder;
     struct round round;
     struct watched_thread **threads; /* stb_ds array of members */
     size_t unidentified;
@@ -57,8 +58,10 @@ struct crew *crew_new(struct outlet *outlet, struct process *process, struct pau
         .id = id,
         .runtime = *runtime,
         .codes = {.process = process, .layout = &crew->runtime.layout, .tables = outlet->tables},
+        .unwinder = {.modules = outlet->modules, .process = process, .runtime = &crew->runtime},
         .round = {.viewer = {process_memory(process), &crew->runtime, &outlet->options,
-                             outlet->pages, &crew->codes},
+                             outlet->pages, &crew->codes,
+                             outlet->options.native ? &crew->unwinder : NULL},
                   .process = process,
                   .pauser = pauser,
                   .method = is_live ? PAUSE_NEVER : PAUSE_CONFIRMED,
@@ -83,6 +86,7 @@ void crew_free(struct crew *crew)
         member_free(member_at(crew, i));
     arrfree(crew->threads);
     code_cache_clear(&crew->codes);
+    unwinder_clear(&crew->unwinder);
     error_free(crew->round.refusal);
     free(crew);
 }
@@ -195,6 +199,7 @@ static void send_running(struct crew *crew, struct member *member, struct event 
                            &event->sample);
     inferred_pause_follow(&member->pause, outlet->tables, outlet->sink, event, event->sample.gc,
                           reading->collection);
+    reading_add_c_frames(&crew->round.viewer, reading, outlet->sink, &event->sample);
     sink_send(outlet->sink, event);
 }
 
@@ -218,6 +223,7 @@ static void take_reading(struct crew *crew, struct member *member, struct tick t
         send_running(crew, member, &event);
         return;
     }
+    reading_add_c_frames(&crew->round.viewer, &thread->reading, outlet->sink, &event.sample);
     event.time_ns = tick.start_ns;
     event.sample.in = IN_KERNEL;
     event.sample.scheduled = true;
@@ -249,6 +255,8 @@ void crew_tick(struct crew *crew, struct tick tick)
 {
     struct outlet *outlet = crew->outlet;
     keep_up_with_threads(crew, tick.start_ns);
+    if (outlet->options.native)
+        unwinder_refresh(&crew->unwinder, tick.start_ns);
     round_take(&crew->round, crew->threads);
     for (size_t i = arrlenu(crew->threads); i-- > 0;) {
         if (crew->threads[i]->outcome != THREAD_GONE) {

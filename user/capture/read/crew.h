@@ -12,6 +12,7 @@ struct outlet {
     struct roster *roster;
     struct tables *tables;
     struct page_cache *pages;
+    struct modules *modules;
     uint64_t losses[LOSS_COUNT]; /* yet to be reported */
     bool said_cannot_pause;
 };

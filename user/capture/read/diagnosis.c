@@ -116,7 +116,7 @@ void read_compare_methods(struct process *process, const struct python *python,
     struct code_cache codes = {.process = process, .layout = &runtime->layout, .tables = tables};
     struct capture_options options = {.mode = MODE_CPU};
     struct round round = {
-        .viewer = {process_memory(process), runtime, &options, page_cache_new(), &codes},
+        .viewer = {process_memory(process), runtime, &options, page_cache_new(), &codes, NULL},
         .process = process,
         .pauser = pauser,
         .attempts = 1,

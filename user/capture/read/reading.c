@@ -1,5 +1,7 @@
 #include "capture/read/reading.h"
 
+#include <string.h>
+
 #include "base/containers.h"
 #include "cpython/exception.h"
 #include "cpython/gc.h"
@@ -76,7 +78,9 @@ static enum loss_reason take(const struct viewer *viewer, const struct located_t
 
     out->interp_id = py_interp_id(memory, layout, stack->thread.interp);
     read_collector(memory, viewer->runtime, out);
-    out->has_instruction = viewer->options->opcodes && stack->calls &&
+    if (viewer->unwinder)
+        unwinder_take(viewer->unwinder, memory, thread->tid, &out->unwound);
+    out->has_instruction = (viewer->options->opcodes || viewer->unwinder) && stack->calls &&
                            instruction_read(memory, layout, &stack->calls[0].frame,
                                             stack->calls[0].offset_bytes, &out->instruction);
     return LOSS_COUNT;
@@ -125,15 +129,32 @@ struct sample_event reading_sample(const struct viewer *viewer, const struct rea
             sample.gc = true;
         }
     }
-    if (reading->has_instruction)
+    if (reading->has_instruction && viewer->options->opcodes)
         sample.opcode = opcode_name(&viewer->runtime->version, &reading->instruction);
     return sample;
+}
+
+void reading_add_c_frames(const struct viewer *viewer, const struct reading *reading,
+                          struct sink *sink, struct sample_event *sample)
+{
+    if (!viewer->unwinder)
+        return;
+    /* A call of Python code has a frame of its own almost at once. */
+    const char *opcode = reading->has_instruction
+                             ? opcode_name(&viewer->runtime->version, &reading->instruction)
+                             : NULL;
+    bool calls_c = opcode && strstr(opcode, "CALL") && !strstr(opcode, "_PY");
+    struct python_side python = {sample->stack, reading->stack.calls,
+                                 calls_c || !reading->holds_gil};
+    sample->stack =
+        unwinder_merge(viewer->unwinder, &reading->unwound, python, viewer->codes->tables, sink);
 }
 
 void reading_clear(struct reading *reading)
 {
     py_stack_cleanup(&reading->stack);
     arrfree(reading->codes);
+    arrfree(reading->unwound.frames);
 }
 
 bool viewer_sees_gil_held(const struct viewer *viewer, const struct located_thread *thread)

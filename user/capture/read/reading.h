@@ -16,6 +16,7 @@ struct viewer {
     const struct capture_options *options;
     struct page_cache *pages;
     struct code_cache *codes;
+    struct unwinder *unwinder; /* NULL for no C frames */
 };
 
 /* Zero it to start. It can be used again. */
@@ -30,6 +31,7 @@ struct reading {
     bool is_collecting; /* some thread of its interpreter is */
     uint32_t collection;
     remote_addr gc_frame; /* where the interpreter names it */
+    struct unwound unwound;
     bool has_instruction;
     struct instruction_window instruction;
 };
@@ -50,6 +52,10 @@ void reading_verify(const struct viewer *viewer, const struct located_thread *th
 
 /* Of a whole reading. Leaves the thread, the weight and the state to the caller. */
 struct sample_event reading_sample(const struct viewer *viewer, const struct reading *reading);
+
+/* Adds them to its sample's stack, once that has every marker. */
+void reading_add_c_frames(const struct viewer *viewer, const struct reading *reading,
+                          struct sink *sink, struct sample_event *sample);
 
 void reading_clear(struct reading *reading);
 

@@ -19,6 +19,7 @@ bool thread_system_call(const struct process *process, int tid, struct system_ca
     for (size_t i = 0; out->number >= 0 && i < COUNT_OF(out->arguments); i++)
         out->arguments[i] = strtoull(at, &at, 16);
     out->stack_pointer = strtoull(at, &at, 16);
+    out->pc = strtoull(at, &at, 16);
     return true;
 }
 

@@ -1,4 +1,4 @@
-#include "capture/modules.h"
+#include "capture/unwinding/modules.h"
 
 #include <string.h>
 
@@ -39,11 +39,10 @@ struct module_key {
     module_id value;
 };
 
-struct modules *modules_new(struct unwind_row *rows, size_t row_capacity)
+struct modules *modules_new(struct unwind_row *rows)
 {
     struct modules *modules = xalloc(sizeof(*modules));
     modules->rows = rows;
-    modules->row_capacity = row_capacity;
     return modules;
 }
 
@@ -79,7 +78,7 @@ static void give_table(struct modules *modules, const struct code_file *file, st
         file->eh_frame, arrlenu(file->eh_frame), file->eh_frame_address, file->is_aarch64,
         file->stubs,    arrlenu(file->stubs)};
     AUTO(array) struct unwind_row *rows = eh_frame_rows(&frame, &modules->rules);
-    if (arrlenu(rows) > modules->row_capacity - modules->row_count) {
+    if (arrlenu(rows) > MODULES_ROWS - modules->row_count) {
         if (!modules->said_full)
             log_message(
                 "no room for the unwind table of %s: C stacks will have gaps there. Profile "
@@ -199,33 +198,11 @@ void modules_begin_epoch(struct modules *modules)
         modules->list[i].announced = false;
 }
 
-static const struct code_range *range_of(const struct code_range *ranges, remote_addr address)
+enum unwind_result modules_step(const struct modules *modules, const struct code_range *range,
+                                uint32_t offset, struct memory *memory, struct registers *registers)
 {
-    for (size_t i = 0; i < arrlenu(ranges); i++)
-        if (address >= ranges[i].start && address < ranges[i].end)
-            return &ranges[i];
-    return NULL;
-}
-
-bool modules_unwind(struct modules *modules, const struct code_range *ranges, struct memory *memory,
-                    struct registers registers, struct tables *tables, struct sink *sink,
-                    struct c_frame **frames)
-{
-    remote_addr top = registers.sp;
-    enum unwind_result result = UNWIND_MORE;
-    for (int i = 0; result == UNWIND_MORE && i < UNWIND_MAX_FRAMES; i++) {
-        const struct code_range *range = range_of(ranges, unwind_address(&registers));
-        if (!range)
-            return false;
-        uint32_t offset = (uint32_t)(unwind_address(&registers) - range->bias);
-        uint32_t rule =
-            unwind_rows_find(modules->rows + range->first_row, range->row_count, offset);
-        bool is_aarch64 = modules->list[range->module - 1].is_aarch64;
-        result = unwind_step(memory, is_aarch64 ? UNWIND_AARCH64 : UNWIND_X86_64,
-                             &modules->rules.entries[rule].key, &registers);
-        struct c_frame frame = modules_frame(modules, tables, sink, range->module, offset);
-        frame.end = (uint32_t)(registers.sp - top);
-        arrput(*frames, frame);
-    }
-    return result == UNWIND_ROOT;
+    uint32_t rule = unwind_rows_find(modules->rows + range->first_row, range->row_count, offset);
+    bool is_aarch64 = modules->list[range->module - 1].is_aarch64;
+    return unwind_step(memory, is_aarch64 ? UNWIND_AARCH64 : UNWIND_X86_64,
+                       &modules->rules.entries[rule].key, registers);
 }

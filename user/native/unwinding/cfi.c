@@ -1,4 +1,4 @@
-#include "native/cfi.h"
+#include "native/unwinding/cfi.h"
 
 #include <dwarf.h>
 

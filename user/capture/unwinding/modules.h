@@ -2,25 +2,28 @@
 #pragma once
 
 #include "cpython/layout.h"
-#include "native/eh_frame.h"
 #include "native/merge.h"
+#include "native/unwinding/eh_frame.h"
 #include "os/process.h"
 #include "profile/event.h"
+
+enum {
+    MODULES_ROWS = 3 << 20,
+};
 
 struct modules {
     struct rule_book rules;
     /* The tables of all modules, end to end. */
     struct unwind_row *rows;
     size_t row_count;
-    size_t row_capacity;
     struct module *list; /* private, like the rest */
     struct module_key *keys;
     module_id last_stream_id;
     bool said_full;
 };
 
-/* Tables go into `rows`, which stays the caller's. */
-struct modules *modules_new(struct unwind_row *rows, size_t row_capacity);
+/* Tables go into `rows`, which has MODULES_ROWS and stays the caller's. */
+struct modules *modules_new(struct unwind_row *rows);
 void modules_free(struct modules *modules);
 
 /* An stb_ds array of where the process has code now, by address. Reads the modules that are new. */
@@ -34,8 +37,7 @@ struct c_frame modules_frame(struct modules *modules, struct tables *tables, str
 /* Has each announced again before its next frame. */
 void modules_begin_epoch(struct modules *modules);
 
-/* Unwinds from outside, for a thread that stands still. Appends to the stb_ds array `*frames`, and
- * returns whether it reached the root. */
-bool modules_unwind(struct modules *modules, const struct code_range *ranges, struct memory *memory,
-                    struct registers registers, struct tables *tables, struct sink *sink,
-                    struct c_frame **frames);
+/* unwind_step() for an address in `range`, which is `offset` in its module. */
+enum unwind_result modules_step(const struct modules *modules, const struct code_range *range,
+                                uint32_t offset, struct memory *memory,
+                                struct registers *registers);

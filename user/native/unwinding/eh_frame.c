@@ -1,10 +1,10 @@
-#include "native/eh_frame.h"
+#include "native/unwinding/eh_frame.h"
 
 #include <dwarf.h>
 
 #include "base/containers.h"
 #include "base/scope.h"
-#include "native/cfi.h"
+#include "native/unwinding/cfi.h"
 
 enum {
     MAX_CIE_BYTES = 1024, /* one is parsed again for each run of functions that uses it */

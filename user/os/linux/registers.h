@@ -1,0 +1,13 @@
+#pragma once
+
+#include "os/process.h"
+
+struct thread_registers {
+    remote_addr pc;
+    remote_addr sp;
+    remote_addr fp; /* these two are 0 where they are not known */
+    remote_addr link;
+};
+
+/* Of a thread that we have paused, or that is asleep: then the kernel tells only the first two. */
+bool thread_registers_read(const struct process *process, int tid, struct thread_registers *out);
