@@ -78,7 +78,7 @@ conda_env() {
 
 # The versions are pinned so that every machine agrees on what passes.
 tools_env() {
-    conda_env tools python=3.13 pytest=9.1.1 pytest-timeout=2.4.0 selenium=4.51.0 \
+    conda_env tools python=3.13 pytest=9.1.1 pytest-timeout=2.4.0 pytest-xdist=3.8.0 selenium=4.51.0 \
         ruff=0.16.9 mypy=1.20.0 \
         clang-format=14.0.6 shellcheck=0.11.0 biome=2.4.10 typescript=5.9.3 nodejs=24
 }

@@ -33,7 +33,7 @@ demo:
 test: setup
 	$(MAKE) $(PARALLEL) all test-tools arm64 lint-all
 	$(MAKE) $(PARALLEL) --output-sync unit-tests
-	$(PYTEST) $(ARGS)
+	$(PYTEST) -n 2 --dist loadfile $(ARGS)
 
 test-e2e: setup
 	$(MAKE) $(PARALLEL) all test-tools arm64
@@ -97,11 +97,12 @@ lint-web:
 			--target es2022 --lib es2022,dom,dom.iterable $$script || exit; \
 	done
 
+# At its default depth the analyzer takes six times as long, mostly inside stb_ds.
 # A file is checked again when its object is rebuilt, which follows its headers too.
 define tidy
 	@echo clang-tidy $<
 	@mkdir -p $(@D)
-	@clang-tidy --quiet $< -- $(1) > $@ 2>&1 || { cat $@; false; }
+	@clang-tidy --quiet $< -- -Xclang -analyzer-config -Xclang max-nodes=20000 $(1) > $@ 2>&1 || { cat $@; false; }
 endef
 
 $(BUILD)/tidy/%.ok: %.c $(BUILD)/obj/%.o .clang-tidy
