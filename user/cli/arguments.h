@@ -48,6 +48,8 @@ struct arguments {
     bool hide_progress;
     struct output_request output;
     struct selection_request selection;
+    bool fails_above;
+    double fail_above_points;
 };
 
 /* argv[0] is the command's name. Call arguments_release() whether or not this fails. */

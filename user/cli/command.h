@@ -7,6 +7,7 @@ enum exit_status {
     EXIT_STATUS_OK = 0,
     EXIT_STATUS_FAILED = 1,
     EXIT_STATUS_USAGE = 2,
+    EXIT_STATUS_REGRESSION = 3,
 };
 
 /* How the option table names the commands that take an option. */
@@ -14,6 +15,7 @@ enum command_bit {
     COMMAND_RECORD = 1 << 0,
     COMMAND_DUMP = 1 << 2,
     COMMAND_REPORT = 1 << 3,
+    COMMAND_DIFF = 1 << 4,
     COMMAND_DOCTOR = 1 << 6,
     COMMAND_COMPLETIONS = 1 << 10,
     COMMAND_MANUAL = 1 << 11,
@@ -61,6 +63,7 @@ struct command {
 extern const struct command record_command;
 extern const struct command dump_command;
 extern const struct command report_command;
+extern const struct command diff_command;
 extern const struct command doctor_command;
 extern const struct command completions_command;
 extern const struct command manual_command;

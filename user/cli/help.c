@@ -41,7 +41,7 @@ static bool write_options(FILE *file, const struct command *command)
         if (heading)
             fprintf(file, "\n%s:\n", TAKE(heading));
         write_option(file, option);
-        takes_format |= strcmp(option->name, "format") == 0;
+        takes_format |= option->offer.kind == OFFER_FORMATS;
     }
     return takes_format;
 }

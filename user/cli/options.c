@@ -221,6 +221,14 @@ static struct error *set_focus(struct arguments *arguments, const char *value)
     return pattern_new(value, &pattern);
 }
 
+static struct error *set_fail_above(struct arguments *arguments, const char *value)
+{
+    arguments->fails_above = true;
+    return value_points(value, &arguments->fail_above_points);
+}
+
+static const char *const diff_formats[] = {"text", "flamegraph"};
+
 #define FLAG(member)                                                                               \
     {                                                                                              \
         true, offsetof(struct arguments, member)                                                   \
@@ -229,7 +237,7 @@ static struct error *set_focus(struct arguments *arguments, const char *value)
 /* The commands that sample a live target, and those that write outputs. */
 #define SAMPLERS COMMAND_RECORD
 #define WRITERS (COMMAND_RECORD | COMMAND_REPORT)
-#define READERS COMMAND_REPORT
+#define READERS (COMMAND_REPORT | COMMAND_DIFF)
 
 /* clang-format off */
 const struct cli_option cli_options[] = {
@@ -299,6 +307,17 @@ const struct cli_option cli_options[] = {
     {.name = "format", .letter = 'f', .value = "NAME", .commands = WRITERS, .apply = add_format,
      .offer.kind = OFFER_FORMATS,
      .help = "one of the formats below (default: by the extension of PATH, else flamegraph)"},
+    {.name = "output", .letter = 'o', .value = "PATH", .commands = COMMAND_DIFF,
+     .apply = add_output,
+     .offer.kind = OFFER_FILES,
+     .help = "also write a differential flame graph (.svg) or the table (.txt); may be repeated"},
+    {.name = "format", .letter = 'f', .value = "NAME", .commands = COMMAND_DIFF,
+     .apply = add_format,
+     .offer = WORDS(diff_formats),
+     .help = "text or flamegraph (default: by the extension of PATH)"},
+    {.name = "fail-above", .value = "POINTS", .commands = COMMAND_DIFF, .apply = set_fail_above,
+     .help = "exit with 3 if a function's share of the time rose by more than this, and by more "
+             "than noise: 5%"},
     {.name = "flamegraph", .implied = "flamegraph", .commands = WRITERS, .apply = add_format,
      .help = "the same as --format flamegraph"},
     {.name = "collapsed", .implied = "raw", .commands = WRITERS, .apply = add_format,
@@ -352,16 +371,19 @@ const struct cli_option cli_options[] = {
      .help = "a root frame for each thread"},
     {.name = "merge-processes", .commands = WRITERS, .flag = FLAG(output.options.merge_processes),
      .help = "no root frames for processes, so that a pool's workers add up"},
-    {.name = "no-gc", .commands = WRITERS, .flag = FLAG(output.shape.no_gc_frames),
+    {.name = "no-gc", .commands = WRITERS | READERS,
+     .flag = FLAG(output.shape.no_gc_frames),
      .help = "no <GC> frames: a collection counts for the line that set it off"},
-    {.name = "exclude-gc", .commands = WRITERS, .flag = FLAG(output.shape.exclude_gc),
+    {.name = "exclude-gc", .commands = WRITERS | READERS,
+     .flag = FLAG(output.shape.exclude_gc),
      .help = "leave out the samples taken during a collection"},
 
     {.heading = "Text table",
      .name = "sort", .value = "KEY", .initial = "own", .commands = WRITERS, .apply = set_sort,
      .offer = WORDS(sort_names),
      .help = "own, cumulative or name"},
-    {.name = "limit", .value = "ROWS", .initial = "25", .commands = WRITERS, .apply = set_limit,
+    {.name = "limit", .value = "ROWS", .initial = "25", .commands = WRITERS | READERS,
+     .apply = set_limit,
      .help = "how many rows; 0 for all"},
     {.name = "no-summary", .commands = WRITERS, .flag = FLAG(output.options.no_summary),
      .help = "the table without its legend and hot spots"},

@@ -8,6 +8,7 @@
 #include "output/label.h"
 #include "output/ranking.h"
 #include "profile/filter.h"
+#include "profile/folded.h"
 #include "profile/merge.h"
 
 enum {
@@ -95,6 +96,8 @@ static char *list_frames(const struct profile *profile)
 
 static char *describe_span(const struct profile *profile)
 {
+    if (folded_is_source(&profile->start))
+        return xstrdup("The input is folded stacks");
     uint64_t duration_ns = profile->end_ns - profile->start_ns;
     AUTO(heap) char *start = moment_spell(profile->start.unix_time_ns);
     AUTO(heap) char *end = moment_spell(profile->start.unix_time_ns + duration_ns);
@@ -190,6 +193,8 @@ static struct error *find_bound(struct selection *selection, struct moment momen
 {
     if (moment.kind == MOMENT_NONE)
         return NULL;
+    if (folded_is_source(&merge_start(selection->merge)->start))
+        return error_new(ERROR_USAGE, "folded stacks have no times. Leave out --from and --to");
     if (moment.kind == MOMENT_BEFORE_END || moment.kind == MOMENT_OF_DAY)
         TRY(survey(selection));
     const struct event *start = merge_start(selection->merge);

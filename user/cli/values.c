@@ -136,6 +136,20 @@ struct error *value_duration(const char *text, uint64_t *duration_ns)
     return NULL;
 }
 
+struct error *value_points(const char *text, double *points)
+{
+    static const struct unit units[] = {{"  % pp point points ", 1}, {0}};
+    AUTO(heap) char *tidied = tidy(text);
+    const char *at = tidied;
+    double scale = 0;
+    if (!read_quantity(&at, units, points, &scale) || *at || *points < 0 || *points > 100)
+        return malformed(text, "5%, from 0% to 100%");
+    if (*points > 0 && *points < 1 && isdigit((unsigned char)at[-1]))
+        return error_new(ERROR_USAGE, "that is ambiguous. Write %g%% or %g%%", *points * 100,
+                         *points);
+    return NULL;
+}
+
 static bool read_integer(const char *text, int *out)
 {
     AUTO(heap) char *tidied = tidy(text);

@@ -17,4 +17,7 @@ struct error *value_duration(const char *text, uint64_t *duration_ns);
 /* Decimal, or hexadecimal after "0x". */
 struct error *value_pid(const char *text, int *pid);
 
+/* "5%", "5", "0.5 %". A bare fraction could mean either of two things, and is refused. */
+struct error *value_points(const char *text, double *points);
+
 struct error *value_count(const char *text, size_t *count);

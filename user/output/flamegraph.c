@@ -2,11 +2,12 @@
  *
  * Widths are percentages and each frame clips its own text, so the picture fits any window with no
  * script. web/flamegraph.js adds zoom and search. */
+#include "output/flamegraph.h"
+
 #include <inttypes.h>
 #include <string.h>
 
 #include "base/containers.h"
-#include "output/call_tree.h"
 #include "output/label.h"
 
 enum {
@@ -71,17 +72,24 @@ static void put_colour(FILE *file, const struct call_node *node)
             64 + shade / 11 % 13);
 }
 
-static void put_frame(FILE *file, const struct call_node *node, uint64_t all, const char *unit)
+static void put_frame(FILE *file, const struct flamegraph *graph, const struct call_node *node)
 {
+    const struct flame_mark *mark = graph->marks ? &graph->marks[node - graph->tree->nodes] : NULL;
+    uint64_t all = graph->tree->nodes[0].total;
     double share = all ? percent(node->total, all) : 100;
     fprintf(file, "<g data-start=\"%" PRIu64 "\" data-count=\"%" PRIu64 "\"%s><title>", node->start,
             node->total, share < VISIBLE_PERCENT ? " display=\"none\"" : "");
     put_escaped(file, node->label);
-    fprintf(file, " (%s %s, %.2f%%)</title>", figure_count(node->total).text, unit, share);
+    fprintf(file, " (%s %s, %.2f%%", figure_count(node->total).text, graph->unit, share);
+    put_escaped(file, mark ? mark->note : "");
+    fputs(")</title>", file);
     fprintf(file, "<svg x=\"%.4f%%\" y=\"%" PRIu32 "\" width=\"%.4f%%\" height=\"%d\">",
             percent(node->start, all), node->depth * ROW_PX, share, ROW_PX);
     fprintf(file, "<rect width=\"100%%\" height=\"%d\" fill=\"", ROW_PX);
-    put_colour(file, node);
+    if (mark)
+        fputs(mark->colour, file);
+    else
+        put_colour(file, node);
     fputs("\"/><text x=\"4\" y=\"13\">", file);
     put_escaped(file, node->label);
     fputs("</text></svg></g>\n", file);
@@ -123,17 +131,13 @@ static const struct call_node **choose_nodes(const struct call_tree *tree, size_
     return nodes;
 }
 
-static void put_header(FILE *file, const struct profile *profile, const char *target,
-                       size_t omitted)
+static void put_header(FILE *file, const struct flamegraph *graph, size_t omitted)
 {
-    AUTO(heap) char *run = label_run(profile);
     fprintf(file, "<g id=\"header\"><rect width=\"100%%\" height=\"%d\"/>\n", HEADER_PX);
     fputs("<text id=\"target\" x=\"1%\" y=\"26\">", file);
-    put_escaped(file, target);
+    put_escaped(file, graph->title);
     fputs("</text>\n<text id=\"run\" x=\"1%\" y=\"46\">", file);
-    put_escaped(file, run);
-    if (profile->gc.samples && profile->start.mode != MODE_MEMORY)
-        fprintf(file, ", %.1f%% in GC", percent(profile->gc.weight, profile->all.weight));
+    put_escaped(file, graph->subtitle);
     if (omitted)
         fprintf(file, "; the %s narrowest frames are not drawn or searched",
                 figure_count(omitted).text);
@@ -148,30 +152,45 @@ static void put_embedded(FILE *file, const char *tag, const unsigned char *bytes
     fprintf(file, "]]></%s>\n", tag);
 }
 
-static void finish(struct output *output)
+void flamegraph_write(FILE *file, const struct flamegraph *graph)
 {
-    FILE *file = output->file;
-    AUTO(call_tree) struct call_tree *tree = call_tree_new(output->profile, output->options);
     size_t omitted;
-    AUTO(array) const struct call_node **nodes = choose_nodes(tree, &omitted);
+    AUTO(array) const struct call_node **nodes = choose_nodes(graph->tree, &omitted);
     uint32_t rows = 0;
     for (size_t i = 0; i < arrlenu(nodes); i++)
         rows = MAX(rows, nodes[i]->depth + 1);
 
-    AUTO(heap) char *target = label_target(output->profile);
     fprintf(file,
             "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"
             "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"100%%\" height=\"%" PRIu32 "\">\n",
             HEADER_PX + rows * ROW_PX + FOOTER_PX);
     put_embedded(file, "style", STYLE, sizeof(STYLE));
     fprintf(file, "<svg id=\"frames\" x=\"1%%\" y=\"%d\" width=\"98%%\">\n", HEADER_PX);
-    const char *unit = output->profile->start.mode == MODE_MEMORY ? "bytes" : "samples";
     for (size_t i = 0; i < arrlenu(nodes); i++)
-        put_frame(file, nodes[i], tree->nodes[0].total, unit);
+        put_frame(file, graph, nodes[i]);
     fputs("</svg>\n", file);
-    put_header(file, output->profile, target, omitted);
+    put_header(file, graph, omitted);
     put_embedded(file, "script", SCRIPT, sizeof(SCRIPT));
     fputs("</svg>\n", file);
+}
+
+static void finish(struct output *output)
+{
+    const struct profile *profile = output->profile;
+    bool is_memory = profile->start.mode == MODE_MEMORY;
+    AUTO(call_tree) struct call_tree *tree = call_tree_new(profile, output->options);
+    AUTO(heap) char *target = label_target(profile);
+    AUTO(heap) char *run = label_run(profile);
+    AUTO(heap)
+    char *with_gc =
+        xformat("%s, %.1f%% in GC", run, percent(profile->gc.weight, profile->all.weight));
+    struct flamegraph graph = {
+        .tree = tree,
+        .title = target,
+        .subtitle = profile->gc.samples && !is_memory ? with_gc : run,
+        .unit = is_memory ? "bytes" : "samples",
+    };
+    flamegraph_write(output->file, &graph);
 }
 
 const struct output_format flamegraph_format = {

@@ -5,6 +5,7 @@
 
 #include "base/containers.h"
 #include "base/text.h"
+#include "profile/folded.h"
 
 enum {
     COMMAND_LIMIT_BYTES = 56,
@@ -78,6 +79,8 @@ char *label_target(const struct profile *profile)
     if (!count && known > 1 && profile->start.several_processes)
         return xformat("%s Python processes", figure_count(known).text);
     const struct profile_process *process = &profile->processes[id];
+    if (folded_is_source(&profile->start))
+        return label_command(process->command);
     AUTO(heap) char *command = short_command(process->command);
     AUTO(heap)
     char *label = text_format_printable("%s (pid %" PRId32 "%s%s)", command, process->pid,
@@ -90,6 +93,10 @@ char *label_target(const struct profile *profile)
 
 char *label_run(const struct profile *profile)
 {
+    if (folded_is_source(&profile->start))
+        return xformat("%s sample%s (folded stacks, taken to be at %s Hz)",
+                       figure_count(profile->all.samples).text, plural(profile->all.samples),
+                       figure_count(profile_rate_hz(profile)).text);
     AUTO(heap) char *rate = xformat(" at %s Hz", figure_count(profile_rate_hz(profile)).text);
     return text_format_printable(
         "%s sample%s in %s%s (%s mode, %s backend)", figure_count(profile->all.samples).text,

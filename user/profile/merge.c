@@ -8,7 +8,9 @@
 #include "os/scratch.h"
 #include "os/signals.h"
 #include "os/terminal.h"
+#include "profile/folded.h"
 #include "profile/recording.h"
+#include "profile/recording_schema.h"
 
 struct input {
     const char *name;
@@ -60,6 +62,22 @@ static struct error *copy_input(struct input *input, FILE *file)
     return scratch_rewind(input->copy);
 }
 
+/* A recording's first byte is one that begins no text. */
+static bool may_be_text(FILE *file)
+{
+    int first = ungetc(getc(file), file);
+    return first != EOF && first != (uint8_t)RECORDING_SIGNATURE[0];
+}
+
+static struct error *convert_folded(struct input *input, FILE *file)
+{
+    TRY(scratch_open(&input->copy));
+    AUTO(recording_writer)
+    struct recording_writer *writer = recording_writer_new(input->copy, COMPRESSION_FAST);
+    TRY(folded_play(file, input->name, recording_writer_sink(writer)));
+    return scratch_rewind(input->copy);
+}
+
 static struct error *add_input(struct merge *merge, const char *path)
 {
     bool is_stdin = strcmp(path, "-") == 0;
@@ -76,7 +94,10 @@ static struct error *add_input(struct merge *merge, const char *path)
     AUTO(file) FILE *file = stdin;
     if (!is_stdin)
         TRY(open_file(path, &file));
-    if (is_stdin || ftell(file) < 0)
+    bool reads_once = is_stdin || ftell(file) < 0;
+    if (may_be_text(file))
+        TRY(convert_folded(input, file));
+    else if (reads_once)
         TRY(copy_input(input, file));
     struct id_counters ids = {0};
     AUTO(recording_reader) struct recording_reader *reader = NULL;
@@ -87,6 +108,12 @@ static struct error *add_input(struct merge *merge, const char *path)
     input->start = start->start;
     input->start.backend = NULL;
     bool is_mixed = merge->backend && strcmp(merge->backend, start->start.backend) != 0;
+    if (is_mixed &&
+        (folded_is_source(&start->start) || strcmp(merge->backend, FOLDED_BACKEND) == 0))
+        return error_new(ERROR_FAILED,
+                         "folded stacks have no times, so %s and %s cannot be merged. Turn the "
+                         "recording into folded stacks first",
+                         merge->inputs[0].name, name);
     free(merge->backend);
     merge->backend = xstrdup(is_mixed ? "mixed" : start->start.backend);
     return NULL;

@@ -9,7 +9,8 @@
 
 struct merge;
 
-/* "-" is stdin. Refuses what is no recording, and bytes together with time. */
+/* "-" is stdin. A file may also be folded stacks. Refuses anything else, and bytes together with
+ * time. */
 struct error *merge_open(char *const *paths, size_t count, struct merge **out);
 
 const struct event *merge_start(const struct merge *merge);
