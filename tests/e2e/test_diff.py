@@ -40,7 +40,11 @@ def runs(tmp_path_factory, python):
         harness.run("record", "-r", "20k", "-o", path, "--", *command, parse_factor, machine_factor)
         return path
 
-    return {"usual": make("usual", 1, 1), "slow": make("slow", 1, 1.3), "worse": make("worse", 1.1, 1)}
+    return {
+        "usual": make("usual", 1, 1),
+        "slow": make("slow", 1, 1.3),
+        "worse": make("worse", 1.1, 1),
+    }
 
 
 def test_a_function_that_is_a_tenth_slower_is_found(runs):
@@ -62,7 +66,9 @@ def sampled(generator, samples, factor):
     """A run of 500 functions, of which the first takes 30% times `factor`."""
     weights = [0.3 * factor, *(0.7 / 6.79 / rank for rank in range(1, 500))]
     counts = (generator.gauss(samples * weight, (samples * weight) ** 0.5) for weight in weights)
-    return "".join(f"main (a.py:1);f{i} (a.py:2) {max(round(n), 0)}\n" for i, n in enumerate(counts))
+    return "".join(
+        f"main (a.py:1);f{i} (a.py:2) {max(round(n), 0)}\n" for i, n in enumerate(counts)
+    )
 
 
 def test_noise_in_many_functions_is_left_out_in_19_of_20_tries(diff):
