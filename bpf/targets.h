@@ -46,6 +46,7 @@ static inline struct target *meet_current(struct record *now)
 enum {
     FIRST_REPORT_GAP_NS = 1000000,
     LONGEST_REPORT_GAP_NS = 2000000000,
+    LONGEST_NATIVE_GAP_NS = 20000000, /* C stacks in a new library have gaps meanwhile */
 };
 
 /* For a thread in which we find no Python. That is never final, since dlopen can bring an
@@ -58,7 +59,8 @@ static inline void report_new_code(struct target *target, const struct record *n
         now->time_ns - target->reported_ns < target->report_gap_ns || !announce_image(target, now))
         return;
     uint64_t gap_ns = 2 * target->report_gap_ns + FIRST_REPORT_GAP_NS;
-    target->report_gap_ns = gap_ns < LONGEST_REPORT_GAP_NS ? gap_ns : LONGEST_REPORT_GAP_NS;
+    uint64_t longest_ns = settings.native ? LONGEST_NATIVE_GAP_NS : LONGEST_REPORT_GAP_NS;
+    target->report_gap_ns = gap_ns < longest_ns ? gap_ns : longest_ns;
     target->reported_ns = now->time_ns;
     target->code_pages = code_pages;
 }

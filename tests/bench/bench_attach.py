@@ -44,10 +44,10 @@ INTERPRETERS: dict[str, Command] = {
 }
 
 
-def first_sample_ms(pid: int) -> float:
+def first_sample_ms(pid: int, *flags: str) -> float:
     command = [str(PYBPFPROF), "record", "-p", str(pid), "-d", "0.2", "-f", "jsonl", "-o", "-"]
     start_ns = time.monotonic_ns()
-    result = subprocess.run(command, capture_output=True, text=True)
+    result = subprocess.run([*command, *flags], capture_output=True, text=True)
     events = map(json.loads, result.stdout.splitlines())
     times_ns: list[int] = [event["time_ns"] for event in events if event["type"] == "sample"]
     if not times_ns:

@@ -11,6 +11,9 @@ from selenium import webdriver
 import harness
 from profiles import Profile
 
+# Some distributions set this for every shell, and `report` would then ask their server.
+os.environ.pop("DEBUGINFOD_URLS", None)
+
 
 @pytest.fixture(scope="module", params=harness.MATRIX)
 def matrix_python(request):

@@ -8,8 +8,8 @@
 #include "native/symbols.h"
 
 /* Sampling waits while a live stream's DWARF is loaded. */
-static const struct symbols_budget live_budget = {32 << 20, 48 << 20};
-static const struct symbols_budget replay_budget = {1ULL << 30, 2ULL << 30};
+static const struct symbols_budget live_budget = {24 << 20, 40 << 20};
+static const struct symbols_budget replay_budget = {1 << 30, 2ULL << 30};
 
 struct named_module {
     char *path;
@@ -34,6 +34,14 @@ struct naming {
     } * known;           /* of this epoch */
 };
 
+/* These two are in the very first stack, mostly hidden. Their DWARF would take 0.2 s and 80 MiB,
+ * just when a launched program is loading libraries that need unwind tables. */
+static bool is_in_every_stack(const struct module_event *module)
+{
+    return module->is_interpreter || strstr(module->path, "/libc.so") ||
+           strstr(module->path, "/libc-2");
+}
+
 static void add_module(struct naming *naming, const struct module_event *event)
 {
     while (arrlenu(naming->modules) <= event->id)
@@ -46,8 +54,9 @@ static void add_module(struct naming *naming, const struct module_event *event)
     module->symbols = shget(naming->builds, event->build_id);
     if (module->symbols)
         return;
-    module->symbols =
-        symbols_open(event, event->fd ? &naming->live_budget : &naming->replay_budget);
+    struct symbols_budget none = {0};
+    struct symbols_budget *budget = event->fd ? &naming->live_budget : &naming->replay_budget;
+    module->symbols = symbols_open(event, event->fd && is_in_every_stack(event) ? &none : budget);
     arrput(naming->opened, module->symbols);
     if (*event->build_id)
         shput(naming->builds, event->build_id, module->symbols);

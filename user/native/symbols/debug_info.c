@@ -5,6 +5,8 @@
 #include <string.h>
 
 #include "base/containers.h"
+#include "base/log.h"
+#include "base/text.h"
 #include "native/symbols/extents.h"
 #include "native/symbols/readable.h"
 
@@ -39,8 +41,9 @@ static bool is_needed(const char *section)
 }
 
 /* libdw loads every section that it knows, and opens whatever path .gnu_debugaltlink names. So we
- * blank, in our copy of the headers, those that we do not need. Returns the size of the rest. */
-static uint64_t keep_needed_sections(Elf *elf)
+ * blank, in our copy of the headers, those that we do not need. Returns the size of the rest, or
+ * any size above the limit. */
+static uint64_t keep_needed_sections(Elf *elf, uint64_t limit_bytes)
 {
     size_t names;
     uint64_t size_bytes = 0;
@@ -59,18 +62,27 @@ static uint64_t keep_needed_sections(Elf *elf)
             continue;
         }
         size_bytes += MIN(header.sh_size, UINT32_MAX);
-        if (header.sh_flags & SHF_COMPRESSED && header.sh_size < (256 << 20) &&
+        if (header.sh_flags & SHF_COMPRESSED && size_bytes <= limit_bytes &&
             gelf_getchdr(section, &compression))
             size_bytes += MIN(compression.ch_size, UINT32_MAX);
     }
     return size_bytes;
 }
 
-static Dwarf *load(Elf *elf, struct symbols_budget *budget)
+static Dwarf *load(const struct module_event *module, Elf *elf, struct symbols_budget *budget)
 {
-    uint64_t size_bytes = elf ? keep_needed_sections(elf) : 0;
-    if (!size_bytes || size_bytes > MIN(budget->each_bytes, budget->left_bytes))
+    uint64_t limit_bytes = budget->each_bytes;
+    uint64_t size_bytes = elf && limit_bytes ? keep_needed_sections(elf, limit_bytes) : 0;
+    if (!size_bytes)
         return NULL;
+    if (size_bytes > MIN(limit_bytes, budget->left_bytes)) {
+        AUTO(heap) char *path = text_printable(module->path);
+        log_message(
+            "the C frames of %s have no lines: its debug information is too large to load%s", path,
+            module->fd ? " while sampling. For those, record to a .pybpf file and run `report`"
+                       : "");
+        return NULL;
+    }
     budget->left_bytes -= size_bytes;
     return dwarf_begin_elf(elf, DWARF_C_READ, NULL);
 }
@@ -103,12 +115,12 @@ struct debug_info *debug_info_open(const struct module_event *module, Elf *elf,
 {
     struct debug_info *info = xalloc(sizeof(*info));
     info->shared_file = elf_file_of_shared_dwarf(module, elf);
-    info->dwarf = load(elf, budget);
+    info->dwarf = load(module, elf, budget);
     if (!info->dwarf) {
         debug_info_free(info);
         return NULL;
     }
-    info->shared = load(info->shared_file.elf, budget);
+    info->shared = load(module, info->shared_file.elf, budget);
     if (info->shared)
         dwarf_setalt(info->dwarf, info->shared);
     index_units(info);
