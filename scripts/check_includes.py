@@ -13,14 +13,15 @@ LAYERS = (
     ("agent",),
     ("capture", "output"),
     ("bpf",),
-    ("cpython", "native", "profile"),
+    ("cpython", "native"),
+    ("profile",),
     ("os",),
     ("base", "vmlinux"),
 )
 DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names}
 
 # An output sees only events, so that it works on a recording as it does on a live target.
-HIDDEN_FROM_OUTPUT = ("bpf/", "cpython/", "os/process", "os/memory", "os/image")
+HIDDEN_FROM_OUTPUT = ("bpf/", "cpython/", "native/", "os/process", "os/memory", "os/image")
 
 INCLUDE = re.compile(r'\s*#\s*include\s*"([^"]+/[^"]+\.[ch])"')
 

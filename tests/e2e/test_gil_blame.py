@@ -1,4 +1,4 @@
-"""Each wait for the GIL is one event, which names the thread that kept it and what that was doing."""
+"""Each wait for the GIL is one event, which names the holder and what that was doing."""
 
 import os
 

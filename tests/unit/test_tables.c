@@ -68,7 +68,7 @@ static void test_copier_edits_each_stack_once(void **state)
     AUTO(tables) struct tables *from = tables_new();
     AUTO(tables) struct tables *to = tables_new();
     int calls = 0;
-    struct stack_copier copier = {from, to, drop_noise, &calls, NULL};
+    struct stack_copier copier = {.from = from, .to = to, .edit = drop_noise, .context = &calls};
     stack_id stack = push(from, push(from, push(from, 0, "root"), "noise"), "top");
     stack_id expected = push(to, push(to, 0, "root"), "top");
     assert_int_equal(stack_copier_copy(&copier, stack), expected);

@@ -32,7 +32,7 @@ struct code_range *modules_map(struct modules *modules, struct process *process,
 
 /* The frame for an address in a module, which is announced to `sink` first if need be. */
 struct c_frame modules_frame(struct modules *modules, struct tables *tables, struct sink *sink,
-                             module_id module, uint32_t offset);
+                             module_id id, uint32_t offset);
 
 /* Has each announced again before its next frame. */
 void modules_begin_epoch(struct modules *modules);
