@@ -1,6 +1,7 @@
 #include "native/symbols/readable.h"
 
 #include <ctype.h>
+#include <libiberty/demangle.h>
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,9 +9,6 @@
 #include "base/alloc.h"
 #include "base/scope.h"
 #include "base/text.h"
-
-/* Last, since it declares xrealloc() and xstrdup() too. */
-#include <libiberty/demangle.h>
 
 #define DIGITS "0123456789"
 
