@@ -14,7 +14,7 @@ PYTEST := $(SUDO) env -u SUDO_UID -u SUDO_GID -u SUDO_USER XDG_CACHE_HOME=$(CACH
 find_files = $(shell find $(wildcard $(1)) -name node_modules -prune -o -name '$(2)' -print)
 C_FILES = $(call find_files,bpf scripts tests user vmlinux,*.[ch])
 TYPED_PYTHON = $(call find_files,scripts tests/bench,*.py)
-WEB_SCRIPTS = $(call find_files,user/output,*.js)
+WEB_SCRIPTS = $(filter-out user/output/web/report_%,$(call find_files,user/output,*.js))
 SHELL_SCRIPTS = .ci/run $(call find_files,scripts tests,*.sh)
 TIDY_SOURCES := $(wildcard user/main.c tests/bench/*.c tests/unit/*.c tests/tools/*.c) $(SOURCES) $(BPF_SOURCES)
 
@@ -89,12 +89,12 @@ lint-python:
 lint-shell:
 	$(TOOLS)/shellcheck $(SHELL_SCRIPTS)
 
-# Each script is checked alone, since each is embedded in a page of its own.
+# Each page's script is checked alone, with the modules that it imports.
 lint-web:
 	$(TOOLS)/biome ci --error-on-warnings
 	for script in $(WEB_SCRIPTS); do \
 		$(TSC) --checkJs --allowJs --noEmit --strict --skipLibCheck \
-			--target es2022 --lib es2022,dom,dom.iterable $$script || exit; \
+			--target es2022 --module es2022 --lib es2022,dom,dom.iterable $$script || exit; \
 	done
 
 # At its default depth the analyzer takes six times as long, mostly inside stb_ds.

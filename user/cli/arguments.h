@@ -17,6 +17,7 @@ struct output_request {
     const struct output_format **formats; /* stb_ds array */
     struct shape_options shape;
     struct output_options options;
+    bool embeds_source;
 };
 
 /* Which part of a recording to keep. All zero keeps the whole. */

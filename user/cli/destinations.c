@@ -6,7 +6,9 @@
 #include "base/containers.h"
 #include "cli/words.h"
 
-static const char default_format[] = "flamegraph";
+static const char default_format[] = "html";
+/* As in py-spy. */
+static const char format_of_unknown_extension[] = "flamegraph";
 
 static char *list_formats(void)
 {
@@ -56,7 +58,7 @@ static struct error *choose_format(const char *path, const struct output_format 
     if (*out)
         return NULL;
     if (!has_extension(path, ".json"))
-        return format_by_name(default_format, out);
+        return format_by_name(format_of_unknown_extension, out);
     AUTO(heap) char *list = list_formats();
     return error_new(ERROR_USAGE, "the extension of %s does not tell the format. Add -f with %s",
                      path, list);

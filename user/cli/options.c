@@ -110,6 +110,12 @@ static struct error *add_format(struct arguments *arguments, const char *value)
     return NULL;
 }
 
+static struct error *use_heatmap(struct arguments *arguments, const char *value)
+{
+    arguments->output.embeds_source = true;
+    return add_format(arguments, value);
+}
+
 static struct error *use_definition_lines(struct arguments *arguments, const char *value)
 {
     (void)value;
@@ -285,7 +291,7 @@ const struct cli_option cli_options[] = {
     {.name = "kernel", .commands = SAMPLERS, .flag = FLAG(capture.kernel),
      .help = "the kernel's frames on top"},
     {.name = "opcodes", .commands = SAMPLERS, .flag = FLAG(capture.opcodes),
-     .help = "note the bytecode instruction of each top frame, for the text and jsonl formats"},
+     .help = "note the bytecode instruction of each top frame, for html, text and jsonl"},
     {.name = "backend", .value = "NAME", .initial = "auto", .commands = SAMPLERS | COMMAND_DOCTOR,
      .apply = set_backend,
      .offer = WORDS(backend_names),
@@ -302,7 +308,7 @@ const struct cli_option cli_options[] = {
     {.heading = "Output",
      .name = "output", .letter = 'o', .value = "PATH", .commands = WRITERS, .apply = add_output,
      .offer.kind = OFFER_FILES,
-     .help = "where to write; may be repeated; - is stdout (default: NAME-TIMESTAMP.svg; "
+     .help = "where to write; may be repeated; - is stdout (default: NAME-TIMESTAMP.html; "
              "for report, the text table on stdout)"},
     {.name = "format", .letter = 'f', .value = "NAME", .commands = WRITERS, .apply = add_format,
      .offer.kind = OFFER_FORMATS,
@@ -320,6 +326,10 @@ const struct cli_option cli_options[] = {
              "than noise: 5%"},
     {.name = "flamegraph", .implied = "flamegraph", .commands = WRITERS, .apply = add_format,
      .help = "the same as --format flamegraph"},
+    {.name = "source", .commands = WRITERS, .flag = FLAG(output.embeds_source),
+     .help = "put the program's source files in the html report, with the time of each line"},
+    {.name = "heatmap", .implied = "html", .commands = WRITERS, .apply = use_heatmap,
+     .help = "the same as --format html --source"},
     {.name = "collapsed", .implied = "raw", .commands = WRITERS, .apply = add_format,
      .help = "the same as --format raw"},
     {.name = "jsonl", .implied = "jsonl", .commands = WRITERS, .apply = add_format,

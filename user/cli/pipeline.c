@@ -8,6 +8,7 @@
 #include "base/containers.h"
 #include "base/log.h"
 #include "cli/destinations.h"
+#include "cli/source_reader.h"
 #include "native/naming.h"
 #include "os/outfile.h"
 #include "os/terminal.h"
@@ -28,7 +29,8 @@ struct pipeline {
     struct naming *naming; /* before the inlet; NULL where there can be no C frames */
     struct shape *shape;
     struct profile *profile;
-    struct branch *branches; /* stb_ds array */
+    struct source_reader *source_reader; /* NULL unless source was asked for */
+    struct branch *branches;             /* stb_ds array */
     bool records_in_place;
     bool expects_several_processes;
     bool has_samples;
@@ -72,6 +74,8 @@ static void take(struct sink *self, const struct event *event)
     pipeline->has_samples |= event->type == EVENT_SAMPLE;
     pipeline->awaits_finish = event->type == EVENT_END;
     fan_out(pipeline, event, true);
+    if (pipeline->source_reader)
+        sink_send(source_reader_sink(pipeline->source_reader), event);
     sink_send(shape_sink(pipeline->shape), event);
 }
 
@@ -115,6 +119,21 @@ static struct error *add_branch(struct pipeline *pipeline, struct destination de
     return NULL;
 }
 
+static struct error *add_source_reader(struct pipeline *pipeline)
+{
+    pipeline->source_reader = source_reader_new();
+    bool is_shown = false;
+    for (ptrdiff_t i = 0; i < arrlen(pipeline->branches); i++) {
+        pipeline->branches[i].output.sources = source_reader_sources(pipeline->source_reader);
+        is_shown |= pipeline->branches[i].format->shows_source;
+    }
+    return is_shown
+               ? NULL
+               : error_new(
+                     ERROR_USAGE,
+                     "only the html format shows source. Add -o NAME.html, or leave out --source");
+}
+
 struct error *pipeline_open(const struct output_request *request, const char *subject,
                             struct pipeline **out)
 {
@@ -131,6 +150,8 @@ struct error *pipeline_open(const struct output_request *request, const char *su
     AUTO(heap) char *stem = default_stem(subject);
     for (ptrdiff_t i = 0; i < arrlen(destinations); i++)
         TRY(add_branch(pipeline, destinations[i], stem, request->options));
+    if (request->embeds_source)
+        TRY(add_source_reader(pipeline));
     *out = TAKE(pipeline);
     return NULL;
 }
@@ -157,6 +178,12 @@ struct error *pipeline_check_mode(const struct pipeline *pipeline, enum mode mod
 void pipeline_record_in_place(struct pipeline *pipeline)
 {
     pipeline->records_in_place = true;
+}
+
+void pipeline_expect_live_targets(struct pipeline *pipeline)
+{
+    if (pipeline->source_reader)
+        source_reader_follow_targets(pipeline->source_reader);
 }
 
 void pipeline_expect_several_processes(struct pipeline *pipeline)
@@ -257,6 +284,7 @@ void pipeline_free(struct pipeline *pipeline)
     }
     arrfree(pipeline->branches);
     profile_free(pipeline->profile);
+    source_reader_free(pipeline->source_reader);
     shape_free(pipeline->shape);
     naming_free(pipeline->naming);
     free(pipeline);

@@ -105,6 +105,7 @@ static struct error *start(struct run *run)
     AUTO(heap) char *subject = subject_of(arguments);
     TRY(pipeline_open(&arguments->output, subject, &run->pipeline));
     pipeline_record_in_place(run->pipeline);
+    pipeline_expect_live_targets(run->pipeline);
     if (reach_is_open(&arguments->capture.reach) || arrlen(arguments->pids) > 1)
         pipeline_expect_several_processes(run->pipeline);
     struct capture_options options = arguments->capture;

@@ -7,6 +7,7 @@
 #include "profile/event.h"
 
 struct profile;
+struct sources;
 
 enum sort_key {
     SORT_OWN,
@@ -28,6 +29,7 @@ struct output {
     FILE *file; /* its owner checks for write errors, so a format never does */
     struct output_options options;
     const struct profile *profile; /* totals of every event so far, the current one included */
+    const struct sources *sources; /* NULL unless the user asked for them */
     void *state;                   /* the format's own; NULL at first */
     struct error *error; /* `finish` sets it if it could not do its work; the file is dropped */
 };
@@ -40,6 +42,7 @@ struct output_format {
     bool is_recording; /* it takes the events before shaping, and any first part of it is usable */
     bool needs_time;   /* it cannot show weights that are bytes */
     bool prefers_wall; /* `record` takes wall mode for it, unless a mode is given */
+    bool shows_source;
     /* Optional: a format that needs only totals has no use for single events. */
     void (*take)(struct output *output, const struct event *event);
     /* Called once, after EVENT_END. Writes what is left and releases `state`. */

@@ -2,7 +2,6 @@
 
 #include "base/containers.h"
 #include "output/roots.h"
-#include "profile/spool.h"
 
 struct sorter {
     struct sink sink;
@@ -58,6 +57,7 @@ static void add_sample(struct sorter *sorter, uint64_t time_ns, const struct sam
         .time_ns = since_start(sorter, time_ns),
         .duration_ns = MAX(sample->weight, 0),
         .stack = sample_stack(sorter, track->root, sample->stack),
+        .opcode = sample->opcode ? tables_add_string(sorter->tracks.tables, sample->opcode) : 0,
         .state = (uint8_t)sample->state,
         .in = (uint8_t)sample->in,
         .gil = sample->gil,
@@ -229,29 +229,42 @@ static void sorter_release(struct sorter *sorter)
     shelf_free(sorter->shelf);
 }
 
-static struct error *sort_and_write(struct output *output, struct spool *spool,
-                                    void (*write)(FILE *file, const struct tracks *tracks))
+struct error *tracks_visit(struct spool *spool, const struct profile *profile,
+                           struct output_options options,
+                           void (*visit)(void *context, const struct tracks *tracks), void *context)
 {
     __attribute__((cleanup(sorter_release))) struct sorter sorter = {
         .sink.take = take,
-        .tracks = {.profile = output->profile, .tables = tables_new()},
-        .options = output->options,
+        .tracks = {.profile = profile, .tables = tables_new()},
+        .options = options,
     };
     sorter.copier.to = sorter.tracks.tables;
     TRY(shelf_open(&sorter.shelf));
     add_tracks(&sorter);
-    if (output->profile->start.mode == MODE_MEMORY)
+    if (profile->start.mode == MODE_MEMORY)
         add_growth(&sorter);
     else
         TRY(spool_replay(spool, &sorter.sink));
     TRY(shelf_check(sorter.shelf));
     drop_empty_tracks(&sorter.tracks);
-    write(output->file, &sorter.tracks);
+    visit(context, &sorter.tracks);
     return shelf_check(sorter.shelf);
+}
+
+struct writing {
+    FILE *file;
+    void (*write)(FILE *file, const struct tracks *tracks);
+};
+
+static void write_tracks(void *context, const struct tracks *tracks)
+{
+    const struct writing *writing = context;
+    writing->write(writing->file, tracks);
 }
 
 void tracks_finish(struct output *output, void (*write)(FILE *file, const struct tracks *tracks))
 {
     AUTO(spool) struct spool *spool = TAKE(output->state);
-    output->error = sort_and_write(output, spool, write);
+    output->error = tracks_visit(spool, output->profile, output->options, write_tracks,
+                                 &(struct writing){output->file, write});
 }

@@ -7,14 +7,16 @@
 #include "output/output.h"
 #include "output/shelf.h"
 #include "profile/profile.h"
+#include "profile/spool.h"
 
 /* A sample, or a piece of one. */
 struct span {
     int64_t time_ns;
     int64_t duration_ns;
     stack_id stack; /* never 0 */
-    uint8_t state;  /* enum thread_state */
-    uint8_t in;     /* enum place */
+    string_id opcode;
+    uint8_t state; /* enum thread_state */
+    uint8_t in;    /* enum place */
     bool gil;
     bool gc;
     bool is_tick;
@@ -56,3 +58,9 @@ struct tracks {
 /* These two are a format's `take`, and the body of its `finish`. */
 void tracks_take(struct output *output, const struct event *event);
 void tracks_finish(struct output *output, void (*write)(FILE *file, const struct tracks *tracks));
+
+/* For a format that writes more than the tracks. `spool` is the state that tracks_take() made. */
+struct error *tracks_visit(struct spool *spool, const struct profile *profile,
+                           struct output_options options,
+                           void (*visit)(void *context, const struct tracks *tracks),
+                           void *context);

@@ -106,6 +106,7 @@ static void sort_tallies(struct analysis *analysis, struct habits *habits)
         struct habits *own = &habits[key.thread];
         enum activity activity = activity_of(tally, &analysis->sites[key.stack], own->takes_work);
         if (is_idle(activity, own)) {
+            analysis->idle_tallies[i] = true;
             times->idle_ns += time_ns;
             if (!own->main_idle || time_ns > own->main_idle->total.weight)
                 own->main_idle = tally;
@@ -176,6 +177,7 @@ struct analysis *analysis_new(const struct profile *profile)
     analysis->has_several_pids = has_several_pids(profile);
     analysis->sites = sites_of(profile->tables);
     analysis->threads = xalloc(arrlenu(profile->threads) * sizeof(*analysis->threads));
+    analysis->idle_tallies = xalloc(hmlenu(profile->tallies) * sizeof(bool));
     AUTO(heap) struct habits *habits = learn_habits(analysis);
     sort_tallies(analysis, habits);
     fold_idlers(analysis, habits);
@@ -189,6 +191,7 @@ void analysis_free(struct analysis *analysis)
         return;
     free(analysis->sites);
     free(analysis->threads);
+    free(analysis->idle_tallies);
     arrfree(analysis->active);
     arrfree(analysis->blocked);
     arrfree(analysis->idlers);

@@ -23,6 +23,7 @@ struct analysis {
     struct site *sites;           /* by stack_id */
     struct thread_times *threads; /* by thread_id */
     struct thread_times all;
+    bool *idle_tallies; /* by index in the profile: whether it is a wait for work */
 
     /* stb_ds arrays, heaviest first. The first three are by line, and tagged with a state. */
     struct ledger_entry *active;  /* all but idle time; waits for a CPU or the GIL have no stack */

@@ -84,6 +84,11 @@ static struct frame_facts facts_of(const struct tables *tables, struct frame fra
     return facts;
 }
 
+enum origin origin_of_frame(const struct tables *tables, struct frame frame)
+{
+    return facts_of(tables, frame).origin;
+}
+
 static struct site extend(struct site site, frame_id frame, struct frame_facts facts)
 {
     site.gc |= facts.is_gc;

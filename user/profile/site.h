@@ -34,6 +34,8 @@ struct site {
     bool gc;
 };
 
+enum origin origin_of_frame(const struct tables *tables, struct frame frame);
+
 /* Returns an array by stack id, which the caller frees. */
 struct site *sites_of(const struct tables *tables);
 

@@ -1,0 +1,151 @@
+#include "output/html_lanes.h"
+
+#include "base/containers.h"
+#include "base/units.h"
+#include "output/protobuf.h"
+#include "output/track_layout.h"
+
+struct wait_key {
+    thread_id thread;
+    stack_id stack;
+    uint32_t state;
+};
+
+struct writer {
+    FILE *file;
+    const struct tracks *tracks;
+    struct stack_copier from_profile;
+    struct protobuf buffer;
+    struct {
+        struct html_activity key;
+    } * activities;
+    struct {
+        struct wait_key key;
+    } * idle_waits;
+    thread_id thread;
+    int64_t last_us;
+};
+
+static void flush(struct writer *writer)
+{
+    if (writer->buffer.bytes)
+        fwrite(writer->buffer.bytes, 1, arrlenu(writer->buffer.bytes), writer->file);
+    protobuf_release(&writer->buffer);
+}
+
+static void put(struct writer *writer, uint64_t value)
+{
+    protobuf_element(&writer->buffer, value);
+    if (arrlenu(writer->buffer.bytes) >= BUFSIZ)
+        flush(writer);
+}
+
+static uint64_t zigzag(int64_t value)
+{
+    return value < 0 ? ~((uint64_t)value << 1) : (uint64_t)value << 1;
+}
+
+static int64_t microseconds(int64_t time_ns)
+{
+    return time_ns / (int64_t)NS_PER_US;
+}
+
+static void put_activity(struct writer *writer, struct html_activity activity)
+{
+    if (hmgeti(writer->activities, activity) < 0)
+        hmputs(writer->activities, (__typeof__(*writer->activities)){activity});
+    put(writer, (uint64_t)hmgeti(writer->activities, activity) + 1);
+}
+
+/* Both edges are rounded, not the length, so that the errors do not add up. */
+static void put_span(void *context, const struct span *span)
+{
+    struct writer *writer = context;
+    int64_t start_us = MAX(microseconds(span->time_ns), writer->last_us);
+    int64_t end_us = microseconds(span->time_ns + span->duration_ns);
+    if (end_us <= start_us)
+        return;
+    struct wait_key wait = {writer->thread, span->stack, span->state};
+    bool idle = hmgeti(writer->idle_waits, wait) >= 0;
+    put_activity(writer,
+                 (struct html_activity){span->stack, span->opcode, span->state, span->gc, idle});
+    put(writer, (uint64_t)(start_us - writer->last_us));
+    put(writer, (uint64_t)(end_us - start_us));
+    writer->last_us = end_us;
+}
+
+static void put_episode(struct writer *writer, const struct episode *episode)
+{
+    bool is_gc = episode->type == EVENT_GC, is_stall = episode->type == EVENT_STALL;
+    put(writer, is_gc ? 1 : is_stall ? 3 : 2);
+    put(writer, zigzag(microseconds(episode->time_ns) - writer->last_us));
+    writer->last_us = microseconds(episode->time_ns);
+    put(writer, (uint64_t)microseconds(episode->duration_ns));
+    put(writer, episode->stack);
+    put(writer, is_gc      ? (uint32_t)episode->generation + 1
+                : is_stall ? episode->task
+                           : episode->holder);
+    put(writer, is_gc ? episode->exact : episode->holder_stack);
+}
+
+static void put_track(struct writer *writer, const struct track *track)
+{
+    put(writer, writer->thread = track->thread);
+    writer->last_us = 0;
+    track_visit_spans(writer->tracks, track, put_span, writer);
+    put(writer, 0);
+    writer->last_us = 0;
+    struct shelf_reader reader = {.list = &track->episodes};
+    for (struct episode episode; shelf_read(&reader, &episode);)
+        put_episode(writer, &episode);
+    put(writer, 0);
+}
+
+/* Tracks have only the stacks that grew. A thread gets a lane for each of its tallies. */
+static void put_growth(struct writer *writer, const struct tally *tally)
+{
+    put(writer, tally->key.thread);
+    stack_id stack = stack_copier_copy(&writer->from_profile, tally->key.stack);
+    put_activity(writer, (struct html_activity){.stack = stack});
+    put(writer, 0);
+    put(writer, zigzag(tally->total.weight));
+    put(writer, 0);
+    put(writer, 0);
+}
+
+static void note_idle_waits(struct writer *writer, const struct analysis *analysis)
+{
+    const struct tally *tallies = analysis->profile->tallies;
+    for (size_t i = 0; i < hmlenu(tallies); i++) {
+        if (!analysis->idle_tallies[i])
+            continue;
+        struct tally_key key = tallies[i].key;
+        struct wait_key wait = {key.thread, stack_copier_copy(&writer->from_profile, key.stack),
+                                key.state};
+        hmputs(writer->idle_waits, (__typeof__(*writer->idle_waits)){wait});
+    }
+}
+
+struct html_activity *html_lanes_write(FILE *file, const struct tracks *tracks,
+                                       const struct analysis *analysis)
+{
+    const struct profile *profile = tracks->profile;
+    struct writer writer = {file, tracks, .from_profile = {profile->tables, tracks->tables}};
+    if (analysis) {
+        note_idle_waits(&writer, analysis);
+        for (size_t i = 0; i < arrlenu(tracks->items); i++)
+            put_track(&writer, &tracks->items[i]);
+    } else {
+        for (size_t i = 0; i < hmlenu(profile->tallies); i++)
+            put_growth(&writer, &profile->tallies[i]);
+    }
+    flush(&writer);
+
+    struct html_activity *activities = NULL;
+    for (size_t i = 0; i < hmlenu(writer.activities); i++)
+        arrput(activities, writer.activities[i].key);
+    hmfree(writer.activities);
+    hmfree(writer.idle_waits);
+    stack_copier_reset(&writer.from_profile);
+    return activities;
+}

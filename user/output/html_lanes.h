@@ -1,0 +1,26 @@
+/* The bulk of the HTML report: what each thread did when, as varints. Times are microseconds.
+ *
+ *     lane:    thread, span..., 0, episode..., 0
+ *     span:    activity + 1, time since the last span's end, duration
+ *     episode: 1 (GC), 2 (GIL) or 3 (stall), zigzag time since the last one's start, duration,
+ *              stack, and generation + 1, exact | holder, holder's stack | task, 0
+ *
+ * In memory mode a span is a total: it has no time, and its duration is zigzag bytes. */
+#pragma once
+
+#include "output/tracks.h"
+#include "profile/analysis.h"
+
+/* Hashed by its bytes, so it has no padding. */
+struct html_activity {
+    stack_id stack; /* in the tracks' tables, as is the opcode */
+    string_id opcode;
+    uint16_t state;
+    bool gc;
+    bool idle;
+};
+
+/* Returns an stb_ds array of the activities that spans refer to. `analysis` is NULL in memory mode.
+ */
+struct html_activity *html_lanes_write(FILE *file, const struct tracks *tracks,
+                                       const struct analysis *analysis);

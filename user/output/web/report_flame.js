@@ -1,0 +1,179 @@
+// The flame graph, by function, with the root at the top. Only what is wide enough to see is built.
+
+import { CATEGORIES, categoryOf, formatWeight, profile } from "./report_model.js";
+import { searchMatches } from "./report_selection.js";
+import { link, state, update } from "./report_state.js";
+import { addTip, byId, el, formatShare, notice, span } from "./report_widgets.js";
+
+/**
+ * @typedef {import("./report_model.js").Func} Func
+ * @typedef {import("./report_selection.js").Item} Item
+ * @typedef {{func: Func, items: Item[], weight: number, depth: number, left: number,
+ *   parent?: Box, children: Box[], element?: HTMLElement}} Box
+ */
+
+const ROW_PX = 20;
+const LEAST_PX = 2;
+const LEAST_LABELLED_PX = 28;
+const MAX_BOXES = 5000;
+
+const ORIGINS = {
+  own: "My code",
+  package: "Packages",
+  library: "Standard library",
+  native: "Native",
+  kernel: "Kernel",
+};
+
+/** @param {number} id @param {string} name @param {string} origin @returns {Func} */
+const standIn = (id, name, origin) => ({ ...profile.funcs[0], id, name, label: name, origin });
+
+/** A wait stands on its stack as a frame of its own. */
+const WAITS = CATEGORIES.map(({ key, label }, category) =>
+  category > categoryOf("gc") ? standIn(-1 - category, label, key) : undefined,
+);
+
+/** @param {Box} parent */
+function expand(parent) {
+  /** @type {Map<Func, Box>} */
+  const boxes = new Map();
+  const { depth } = parent;
+  const isInverted = Boolean(state.invert);
+  for (const item of parent.items) {
+    const { frames } = item;
+    let func;
+    if (depth < frames.length) func = frames[isInverted ? frames.length - 1 - depth : depth].func;
+    else if (depth === frames.length && !isInverted) func = WAITS[item.category];
+    if (!func) continue;
+    let box = boxes.get(func);
+    if (!box) {
+      box = { func, items: [], weight: 0, depth: depth + 1, left: 0, parent, children: [] };
+      boxes.set(func, box);
+    }
+    box.items.push(item);
+    box.weight += item.weight;
+  }
+  return [...boxes.values()].sort((a, b) => b.weight - a.weight || a.func.id - b.func.id);
+}
+
+/** The zoomed box's callers, then it and its callees, a row at a time.
+ * @param {Box} root @param {number} widthPx */
+function layOut(root, widthPx) {
+  const boxes = [root];
+  let focus = root;
+  for (const id of state.zoom ? state.zoom.split(".") : []) {
+    const next = expand(focus).find((box) => box.func.id === Number(id));
+    if (!next) break;
+    focus.children = [next];
+    focus = next;
+    boxes.push(next);
+  }
+  for (let i = boxes.length - 1; i < boxes.length && boxes.length < MAX_BOXES; i++) {
+    const box = boxes[i];
+    let { left } = box;
+    box.children = expand(box).filter(({ weight }) => weight * widthPx >= LEAST_PX * focus.weight);
+    for (const child of box.children) {
+      child.left = left;
+      left += child.weight;
+      boxes.push(child);
+    }
+  }
+  return { boxes, focus };
+}
+
+/** @param {Box} box @returns {number[]} */
+const pathTo = (box) => (box.parent ? [...pathTo(box.parent), box.func.id] : []);
+
+/** @param {Box} box @param {number} whole */
+const boxFigures = ({ weight }, whole) => `${formatWeight(weight)}, ${formatShare(weight, whole)}`;
+
+/** @param {HTMLElement} graph @param {Box[]} boxes @param {Box} focus */
+function listen(graph, boxes, focus) {
+  const whole = boxes[0].weight;
+  /** @param {Event} event */
+  const boxAt = ({ target }) => boxes.find(({ element }) => element === target);
+  /** @param {Box | undefined} box */
+  const zoomTo = (box) => box && update({ zoom: pathTo(box).join(".") });
+  let current = focus;
+  graph.onclick = (event) => zoomTo(boxAt(event));
+  graph.onkeydown = (event) => {
+    if (event.key === "Enter") return zoomTo(current);
+    if (!event.key.startsWith("Arrow") || event.altKey || event.metaKey) return;
+    event.preventDefault();
+    const row = boxes.filter(({ depth }) => depth === current.depth);
+    current.element?.classList.remove("current");
+    current =
+      {
+        ArrowUp: current.parent,
+        ArrowDown: current.children[0],
+        ArrowLeft: row[row.indexOf(current) - 1],
+        ArrowRight: row[row.indexOf(current) + 1],
+      }[event.key] ?? current;
+    current.element?.classList.add("current");
+    current.element?.scrollIntoView({ block: "nearest" });
+    byId("details").textContent = `${current.func.label}: ${boxFigures(current, whole)}`;
+  };
+  addTip(graph, (event) => {
+    const box = boxAt(event);
+    return box && [el("b", {}, box.func.name), box.func.file, boxFigures(box, whole)];
+  });
+}
+
+/** @param {Box} focus @param {Item[]} items @param {Set<Func>} matches @param {number} whole */
+function flameBar(focus, items, matches, whole) {
+  let matched = 0;
+  for (const { frames, weight } of matches.size ? items : []) {
+    if (frames.some(({ func }) => matches.has(func))) matched += weight;
+  }
+  const onchange = () => update({ invert: state.invert ? "" : 1, zoom: "" });
+  const invert = el("input", { id: "invert", type: "checkbox", checked: !!state.invert, onchange });
+  const { func } = focus;
+  const isCode = focus.parent && func.id >= 0;
+  return el(
+    "div",
+    { className: "bar" },
+    el("label", {}, invert, " Inverted"),
+    state.search &&
+      el(
+        "b",
+        { id: "matched" },
+        `Matched ${formatWeight(matched)}, ${formatShare(matched, whole)}`,
+      ),
+    focus.parent && link({ zoom: "" }, "Reset zoom"),
+    isCode && link({ view: "functions", func: func.id }, "Callers and callees"),
+    isCode && func.path && link({ view: "source", func: func.id, line: "" }, "Source"),
+    el("span", { id: "details", className: "muted grow", role: "status" }),
+    ...Object.entries(ORIGINS)
+      .filter(([origin]) => profile.funcs.some((each) => each.id && each.origin === origin))
+      .map(([origin, label]) => span("key", span(`swatch is-${origin}`), label)),
+  );
+}
+
+/** @param {import("./report_selection.js").Selected} selected */
+export function flameView({ items: all, whole }) {
+  const items = all.filter(({ weight }) => weight > 0);
+  if (!items.length) return [notice("Nothing here grew.")];
+  const func = standIn(0, profile.isMemory ? "all that grew" : "all", "marker");
+  const root = { func, items, weight: whole, depth: 0, left: 0, children: [] };
+  const widthPx = byId("view").clientWidth;
+  const { boxes, focus } = layOut(root, widthPx);
+  const matches = searchMatches();
+  const graph = el("div", { id: "flame", tabIndex: 0, role: "application" });
+  graph.ariaLabel = "Flame graph";
+  graph.classList.toggle("searching", Boolean(state.search));
+  graph.style.height = `${(boxes[boxes.length - 1].depth + 1) * ROW_PX}px`;
+  for (const box of boxes) {
+    const width = Math.min(box.weight / focus.weight, 1);
+    const left = (100 * box.left) / focus.weight;
+    const element = el("div", { className: `is-${box.func.origin}` });
+    element.style.cssText = `left:${left}%;width:${100 * width}%;top:${box.depth * ROW_PX}px`;
+    if (width * widthPx >= LEAST_LABELLED_PX) {
+      element.append(box.func.name, span("", `${box.func.file} ${formatShare(box.weight, whole)}`));
+    }
+    if (matches.has(box.func)) element.classList.add("match");
+    if (box.depth < focus.depth) element.classList.add("caller");
+    box.element = graph.appendChild(element);
+  }
+  listen(graph, boxes, focus);
+  return [flameBar(focus, items, matches, whole), graph];
+}

@@ -1,0 +1,84 @@
+// What one thread was doing at the moment picked in the timeline, and who kept it waiting.
+
+import {
+  CATEGORIES,
+  framesOf,
+  placeOf,
+  profile,
+  siteOf,
+  spanAfter,
+  threadLabel,
+} from "./report_model.js";
+import { link, pairOf, state } from "./report_state.js";
+import { byId, el, formatInstant, formatTime, span } from "./report_widgets.js";
+
+/** @typedef {import("./report_model.js").Thread} Thread */
+
+/** An episode is exact, so it goes before the span. @param {Thread} thread @param {number} time */
+export function momentAt(thread, time) {
+  const around = thread.episodes.filter(({ start, end }) => start <= time && time <= end);
+  const episode = around.sort((a, b) => a.end - a.start - (b.end - b.start)).at(0);
+  if (episode) {
+    const { type, detail, more } = episode;
+    const generation = detail ? `, generation ${detail - 1}` : "";
+    let title = "Waiting for the GIL";
+    if (type === "gc") title = `GC pause${generation}${more ? "" : " (inexact)"}`;
+    if (type === "stall") title = `Event loop stalled by ${profile.strings[detail]}`;
+    const holder = type === "gil_wait" && detail ? profile.threads[detail] : undefined;
+    return { ...episode, title, holder, holderStack: holder ? more : 0 };
+  }
+  const index = spanAfter(thread, time);
+  const start = thread.starts[index];
+  if (!(start <= time)) return undefined;
+  const activity = profile.activities[thread.activities[index]];
+  const { key, label } = CATEGORIES[activity.category];
+  const title = key === "idle" ? `Idle (${activity.state})` : label;
+  const end = start + thread.weights[index];
+  return { type: key, start, end, stack: activity.stack, title, holder: undefined, holderStack: 0 };
+}
+
+export function pickedMoment() {
+  const [id, time] = pairOf(state.moment) ?? [-1, 0];
+  const thread = profile.threads[id];
+  const moment = thread && momentAt(thread, time);
+  return moment ? { ...moment, thread, time } : undefined;
+}
+
+/** @param {Thread} thread @param {number} time */
+export function describeMoment(thread, time) {
+  const moment = momentAt(thread, time);
+  if (!moment) return undefined;
+  const [site, cause] = [siteOf(moment.stack), siteOf(moment.holderStack)];
+  return [
+    el("b", {}, `${moment.title}, ${formatTime(moment.end - moment.start)}`),
+    site && `${site.func.name} (${placeOf(site)})`,
+    moment.holder &&
+      `held by ${threadLabel(moment.holder)}${cause ? ` in ${cause.func.name}` : ""}`,
+  ];
+}
+
+/** @param {string} id @param {string} heading @param {number} stack */
+function stackList(id, heading, stack) {
+  const rows = framesOf(stack).map((frame) => {
+    const { func, line } = frame;
+    const name = func.path ? link({ view: "source", func: func.id, line }, func.name) : func.name;
+    return el("li", { className: `of-${func.origin}` }, name, " ", span("muted", placeOf(frame)));
+  });
+  const list = rows.length ? el("ol", {}, ...rows.reverse()) : span("muted", "No stack was seen.");
+  return el("div", { id }, el("h3", {}, heading), list);
+}
+
+export function drawMoment() {
+  const moment = pickedMoment();
+  const panel = byId("moment");
+  panel.hidden = !moment;
+  if (!moment) return;
+  const { title, start, end, thread, holder } = moment;
+  const close = Object.assign(link({ moment: "" }, "×"), { ariaLabel: "Close" });
+  const when = span("muted grow", `${formatTime(end - start)} at ${formatInstant(start, 1000)}`);
+  panel.replaceChildren(
+    el("h2", {}, span(`swatch is-${moment.type}`), title, when, close),
+    holder ? stackList("holder", `Held by ${threadLabel(holder)}`, moment.holderStack) : "",
+    stackList("own-stack", `Stack of ${threadLabel(thread)}`, moment.stack),
+  );
+}

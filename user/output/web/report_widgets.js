@@ -1,0 +1,74 @@
+// Elements and figures that every view uses. Text only ever enters the page as text nodes.
+
+/** @typedef {Node | string | false | undefined} Child */
+
+/**
+ * @template {keyof HTMLElementTagNameMap} Tag
+ * @param {Tag} tag
+ * @param {Record<string, unknown>} properties
+ * @param {Child[]} children
+ */
+export function el(tag, properties = {}, ...children) {
+  const element = Object.assign(document.createElement(tag), properties);
+  for (const child of children) if (child) element.append(child);
+  return /** @type {HTMLElementTagNameMap[Tag]} */ (element);
+}
+
+/** @param {string} className @param {Child[]} children */
+export const span = (className, ...children) => el("span", { className }, ...children);
+
+/** @param {Child[]} children */
+export const notice = (...children) => el("p", { className: "notice" }, ...children);
+
+/** @param {string} id */
+export const byId = (id) => /** @type {HTMLInputElement} */ (document.getElementById(id));
+
+/** @param {number} us */
+export function formatTime(us) {
+  if (us >= 999950) return `${(us / 1e6).toFixed(2)} s`;
+  return `${(us / 1e3).toFixed(us && us < 1000 ? 2 : 1)} ms`;
+}
+
+/** @param {number} bytes */
+export function formatBytes(bytes) {
+  const unit = Math.min(Math.floor(Math.log2(Math.abs(bytes) || 1) / 10), 4);
+  const name = ["B", "KiB", "MiB", "GiB", "TiB"][unit];
+  return `${(bytes / 1024 ** unit).toFixed(unit > 1 ? 1 : 0)} ${name}`;
+}
+
+/** A time since the start, with enough digits to tell apart two that are `step` apart.
+ * @param {number} us @param {number} step */
+export function formatInstant(us, step) {
+  const digits = Math.min(Math.max(Math.ceil(6 - Math.log10(step || 1)), 0), 6);
+  return `${(us / 1e6).toFixed(digits)} s`;
+}
+
+/** @param {number} part @param {number} whole */
+export const formatShare = (part, whole) => `${(whole ? (100 * part) / whole : 0).toFixed(1)}%`;
+
+/** @param {number} count @param {string} noun */
+export const counted = (count, noun) =>
+  `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+
+/** Shows what `describe` returns beside the pointer.
+ * @param {HTMLElement} area @param {(event: MouseEvent) => Child[] | undefined} describe */
+export function addTip(area, describe) {
+  const tip = byId("tip");
+  area.addEventListener("mousemove", (event) => {
+    const lines = event.buttons ? undefined : describe(event);
+    tip.hidden = !lines;
+    if (!lines) return;
+    tip.replaceChildren(...lines.map((line) => el("div", {}, line)));
+    const left = Math.min(event.clientX + 14, innerWidth - tip.offsetWidth - 20);
+    const fits = event.clientY + tip.offsetHeight + 24 < innerHeight;
+    const top = event.clientY + (fits ? 18 : -tip.offsetHeight - 8);
+    tip.style.translate = `${Math.max(left, 0)}px ${top}px`;
+  });
+  area.addEventListener("mouseleave", () => {
+    tip.hidden = true;
+  });
+}
+
+/** @param {Child[]} cells @param {Record<string, unknown>} properties */
+export const tableRow = (cells, properties = {}) =>
+  el("tr", properties, ...cells.map((cell) => el("td", {}, cell)));
