@@ -242,3 +242,23 @@ def test_a_family_without_python_is_an_error(spawn):
 @pytest.mark.parametrize("args", [(), ("1234",), ("--", "python3")])
 def test_a_missing_pid_is_bad_usage(args):
     assert "-p PID" in run("dump", *args, status=2).stderr
+
+
+def test_a_sleeping_thread_has_its_c_frames_among_its_variables(spawn, python):
+    code = (
+        "import time\n"
+        "def doze(item): print(flush=True); time.sleep(1000)\n"
+        "sorted([42], key=doze)"
+    )
+    target = spawn(python, "-c", code)
+    target.stdout.readline()
+
+    def frames_once_asleep():
+        (thread,) = json.loads(run("dump", "-n", "-l", "-j", "-p", target.pid).stdout)
+        return "nanosleep" in thread["frames"][0]["name"] and thread["frames"]
+
+    frames = wait_until(frames_once_asleep)
+    order = [frame["name"] for frame in frames]
+    assert order.index("doze") < order.index("list_sort_impl") < order.index("<module>")
+    assert "_PyEval_EvalFrameDefault" not in order
+    assert frames[order.index("doze")]["locals"][0]["repr"] == "42"

@@ -3,8 +3,10 @@
 #include "base/containers.h"
 #include "base/log.h"
 #include "capture/discovery.h"
+#include "capture/snapshot_native.h"
 #include "capture/thread_reader.h"
 #include "cpython/thread_names.h"
+#include "os/clock.h"
 
 /* Threads are read one after another, so a GIL can pass from one to the next meanwhile. */
 static bool is_held(const struct snapshot_thread *threads, uint64_t gil)
@@ -38,6 +40,23 @@ static struct snapshot_thread *read_threads(const struct thread_reader *reader)
             thread.gil = 0;
         arrput(threads, thread);
     }
+    return threads;
+}
+
+static struct snapshot_thread *read_with_c_frames(struct thread_reader reader, bool keeps_plumbing)
+{
+    AUTO(snapshot_namer)
+    struct snapshot_namer *namer = snapshot_namer_new(reader.tables, keeps_plumbing);
+    struct unwinder unwinder = {.modules = snapshot_namer_modules(namer),
+                                .process = reader.process,
+                                .runtime = reader.runtime};
+    unwinder_refresh(&unwinder, clock_monotonic_ns());
+    reader.unwinder = &unwinder;
+    reader.module_sink = snapshot_namer_sink(namer);
+    struct snapshot_thread *threads = read_threads(&reader);
+    for (ptrdiff_t i = 0; i < arrlen(threads); i++)
+        snapshot_namer_apply(namer, &threads[i]);
+    unwinder_clear(&unwinder);
     return threads;
 }
 
@@ -77,7 +96,8 @@ static struct error *add_process(struct snapshot *snapshot, struct process *proc
                                    calls,
                                    NULL,
                                    NULL};
-    struct snapshot_thread *threads = read_threads(&reader);
+    struct snapshot_thread *threads =
+        options.native ? read_with_c_frames(reader, options.all_native) : read_threads(&reader);
     packages_clear(&packages);
     if (!threads)
         return error_new(ERROR_NOT_PYTHON,

@@ -9,6 +9,8 @@
 struct snapshot_options {
     struct reach reach;
     bool full_filenames;
+    bool native; /* C frames, for the threads that are asleep */
+    bool all_native;
     size_t repr_limit_bytes; /* 0 for no variables */
 };
 

@@ -227,25 +227,17 @@ static void describe_wait(const struct thread_reader *reader, const struct locat
     out->call = found.name;
 }
 
-/* Python's frames stay in their order, so each keeps its variables. */
 static void add_c_frames(const struct thread_reader *reader, const struct py_stack *stack,
                          struct snapshot_thread *out)
 {
     struct tables *tables = reader->tables;
     struct unwound unwound = {0};
     unwinder_take(reader->unwinder, process_memory(reader->process), out->tid, &unwound);
-    struct python_side python = {.calls = stack->calls, .is_in_c = !out->gil};
-    for (ptrdiff_t i = arrlen(out->frames) - 1; i >= 0; i--)
-        python.stack = tables_add_stack(tables, python.stack, out->frames[i].frame);
-    stack_id merged =
-        unwinder_merge(reader->unwinder, &unwound, python, tables, reader->module_sink);
+    struct python_side python = {snapshot_thread_stack(out, tables), stack->calls, !out->gil};
+    snapshot_thread_restack(
+        out, tables,
+        unwinder_merge(reader->unwinder, &unwound, python, tables, reader->module_sink));
     arrfree(unwound.frames);
-
-    for (ptrdiff_t i = 0; merged; merged = tables_stack(tables, merged).caller, i++) {
-        struct snapshot_frame frame = {.frame = tables_stack(tables, merged).frame};
-        if (i == arrlen(out->frames) || out->frames[i].frame != frame.frame)
-            arrins(out->frames, i, frame);
-    }
 }
 
 bool thread_read_still(const struct thread_reader *reader, const struct located_thread *thread,

@@ -24,6 +24,8 @@ static struct error *dump(const struct arguments *arguments, int *status)
     struct snapshot_options options = {
         .reach = arguments->capture.reach,
         .full_filenames = arguments->output.shape.full_filenames,
+        .native = arguments->capture.native,
+        .all_native = arguments->output.shape.all_native,
         .repr_limit_bytes = (size_t)arguments->locals_level * REPR_BYTES_PER_LEVEL,
     };
     AUTO(snapshot) struct snapshot *snapshot = NULL;

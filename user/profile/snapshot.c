@@ -42,6 +42,29 @@ void snapshot_wait_clear(struct snapshot_wait *wait)
     *wait = (struct snapshot_wait){0};
 }
 
+stack_id snapshot_thread_stack(const struct snapshot_thread *thread, struct tables *tables)
+{
+    stack_id stack = 0;
+    for (ptrdiff_t i = arrlen(thread->frames) - 1; i >= 0; i--)
+        stack = tables_add_stack(tables, stack, thread->frames[i].frame);
+    return stack;
+}
+
+void snapshot_thread_restack(struct snapshot_thread *thread, const struct tables *tables,
+                             stack_id stack)
+{
+    AUTO(array) struct snapshot_frame *old = TAKE(thread->frames);
+    ptrdiff_t next = 0;
+    for (; stack; stack = tables_stack(tables, stack).caller) {
+        struct snapshot_frame frame = {.frame = tables_stack(tables, stack).frame};
+        while (next < arrlen(old) && tables_frame(tables, old[next].frame).kind == FRAME_NATIVE)
+            next++;
+        if (next < arrlen(old) && old[next].frame == frame.frame)
+            frame = old[next++];
+        arrput(thread->frames, frame);
+    }
+}
+
 void snapshot_thread_clear(struct snapshot_thread *thread)
 {
     snapshot_wait_clear(&thread->wait);

@@ -87,6 +87,14 @@ const struct snapshot_thread *snapshot_gil_holder(const struct snapshot_process 
 
 /* These release what it owns, and zero it. */
 void snapshot_wait_clear(struct snapshot_wait *wait);
+/* Its frames as a stack. */
+stack_id snapshot_thread_stack(const struct snapshot_thread *thread, struct tables *tables);
+
+/* Replaces its frames by those of `stack`, which has the same Python frames. They keep their
+ * variables. */
+void snapshot_thread_restack(struct snapshot_thread *thread, const struct tables *tables,
+                             stack_id stack);
+
 void snapshot_thread_clear(struct snapshot_thread *thread);
 
 void snapshot_free(struct snapshot *snapshot);

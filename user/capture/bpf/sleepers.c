@@ -19,8 +19,7 @@ static void observe(struct subject *subject, const struct located_thread *thread
     if (thread_read_still(&reader, thread, &snapshot)) {
         seen.state = snapshot.state;
         seen.gil = snapshot.gil;
-        for (ptrdiff_t i = arrlen(snapshot.frames) - 1; i >= 0; i--)
-            seen.stack = tables_add_stack(tables, seen.stack, snapshot.frames[i].frame);
+        seen.stack = snapshot_thread_stack(&snapshot, tables);
         seen.truncated = arrlen(snapshot.frames) > WALK_MAX_FRAMES;
     }
     timeline_observe(subject->timeline, thread->tid,

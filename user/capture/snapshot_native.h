@@ -1,0 +1,18 @@
+/* Names a snapshot's C frames and hides the plumbing, with the stages that do so for a profile. */
+#pragma once
+
+#include "capture/unwinder.h"
+#include "profile/snapshot.h"
+
+struct snapshot_namer;
+
+/* `tables` are the snapshot's. */
+struct snapshot_namer *snapshot_namer_new(struct tables *tables, bool keeps_plumbing);
+void snapshot_namer_free(struct snapshot_namer *namer);
+DEFINE_AUTO(snapshot_namer)
+
+/* For a thread_reader. */
+struct modules *snapshot_namer_modules(const struct snapshot_namer *namer);
+struct sink *snapshot_namer_sink(const struct snapshot_namer *namer);
+
+void snapshot_namer_apply(struct snapshot_namer *namer, struct snapshot_thread *thread);
