@@ -123,6 +123,18 @@ static void test_table_counts_a_recursive_function_once(void **state)
                     "        1   25.0%   10.0 ms          4  100.0%   40.0 ms  main (app.py:1)\n");
 }
 
+static void test_table_has_no_row_for_a_frame_that_is_in_no_sample(void **state)
+{
+    (void)state;
+    AUTO(stream) struct stream *stream = stream_new("text");
+    stream_samples(stream, "main:1", 1);
+    struct sample_event holder = stream_sample(stream, "hog:3").sample;
+    struct gil_wait_event wait = {{holder.thread, 0, 1}, holder.thread, holder.stack};
+    stream_send(stream, (struct event){EVENT_GIL_WAIT, .gil_wait = wait});
+    stream->output.options.no_summary = true;
+    assert_null(strstr(stream_finish(stream), "hog"));
+}
+
 static void test_table_obeys_sort_limit_and_no_summary(void **state)
 {
     (void)state;
@@ -187,6 +199,7 @@ int main(void)
         cmocka_unit_test(test_jsonl_writes_intervals_and_tasks),
         cmocka_unit_test(test_jsonl_escapes_whatever_could_end_a_line),
         cmocka_unit_test(test_table_counts_a_recursive_function_once),
+        cmocka_unit_test(test_table_has_no_row_for_a_frame_that_is_in_no_sample),
         cmocka_unit_test(test_table_obeys_sort_limit_and_no_summary),
         cmocka_unit_test(test_hot_spots_are_whole_functions_that_do_their_own_work),
         cmocka_unit_test(test_flamegraph_titles_give_samples_and_share),

@@ -84,6 +84,17 @@ static void add_cumulative(struct ranking *ranking, const struct profile *profil
     }
 }
 
+/* The tables also have the frames of pauses and of GIL holders, which may be in no sample. */
+static void drop_unsampled(struct ranking *ranking)
+{
+    for (ptrdiff_t i = arrlen(ranking->rows) - 1; i >= 0; i--) {
+        if (ranking->rows[i].cumulative.samples)
+            continue;
+        free(ranking->rows[i].label);
+        arrdelswap(ranking->rows, i);
+    }
+}
+
 static int heavier_first(struct total a, struct total b)
 {
     return (a.weight < b.weight) - (a.weight > b.weight);
@@ -122,6 +133,7 @@ struct ranking *ranking_new(const struct profile *profile, enum grouping groupin
     if (ranking->rows) {
         add_own(ranking, profile, row_of, grouping);
         add_cumulative(ranking, profile, row_of);
+        drop_unsampled(ranking);
         qsort(ranking->rows, arrlenu(ranking->rows), sizeof(*ranking->rows), orders[sort]);
     }
     return ranking;
