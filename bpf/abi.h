@@ -26,6 +26,10 @@ struct settings {
     uint32_t whole_host; /* and all do, not only the children of targets */
 };
 
+enum {
+    LOST_SLOTS = 512,
+};
+
 /* Mapped into the loader, which reads and writes it while the programs run. */
 struct controls {
     uint64_t salt; /* goes into every hash: a new one has everything defined afresh */
@@ -35,6 +39,7 @@ struct controls {
     uint32_t targets_full;  /* set by the kernel when a child did not fit the map */
     uint32_t watch_serial;  /* rises when a watchpoint is taken off, perhaps during a collection */
     uint32_t lost_switches; /* set by the kernel when one did not fit the ring */
+    uint64_t last_lost_ns[LOST_SLOTS]; /* of the latest such record, by tid modulo the size */
 };
 
 struct gc_counts {

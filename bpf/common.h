@@ -296,6 +296,13 @@ static inline bool send(void *record, uint64_t size_bytes, bool urgent)
     return bpf_ringbuf_output(&ring, record, size_bytes, flags) == 0;
 }
 
+/* A thread that ends, or sleeps from now on, sends no later record that could tell of the loss. */
+static inline void note_lost_switch(const struct record *head)
+{
+    controls.last_lost_ns[head->tid % LOST_SLOTS] = head->time_ns;
+    controls.lost_switches = 1;
+}
+
 /* Fills in a task's ids. Returns false, with a pid of 0, if it is outside our PID namespace. */
 static inline bool identify_task(struct task_struct *task, struct record *out)
 {

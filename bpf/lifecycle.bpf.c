@@ -204,8 +204,8 @@ int on_exit(void *context)
     struct thread_memo *memo = target->announced ? task_memo(task, now.image) : NULL;
     if (memo) {
         memo->exited = true;
-        if (memo->announced || settings.wall)
-            send(&now, sizeof(now), false);
+        if ((memo->announced || settings.wall) && !send(&now, sizeof(now), false))
+            note_lost_switch(&now);
     }
     /* From here on the pid can pass to a stranger. */
     if (task->signal->live.counter == 0) {

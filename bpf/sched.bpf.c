@@ -113,7 +113,7 @@ static inline void send_switch(struct thread_memo *memo, void *record, uint64_t 
         *flags |= SAMPLE_AFTER_LOSS;
     memo->lost_switch = !send(record, size_bytes, false);
     if (memo->lost_switch)
-        controls.lost_switches = 1;
+        note_lost_switch(record);
 }
 
 static inline void leave_cpu(struct task_struct *task, bool preempted)

@@ -298,9 +298,13 @@ void timeline_release_gil(struct timeline *timeline, int tid, uint64_t time_ns, 
     sight(timeline, lane_of(timeline, tid), SIGHTED_RELEASING, time_ns, stack);
 }
 
-void timeline_lose_track(struct timeline *timeline, int tid, uint64_t time_ns)
+bool timeline_lose_track(struct timeline *timeline, int tid, uint64_t time_ns)
 {
-    lose_until(timeline, lane_of(timeline, tid), time_ns);
+    struct lane *lane = lane_of(timeline, tid);
+    if (time_ns <= lane->since_ns)
+        return false;
+    lose_until(timeline, lane, time_ns);
+    return true;
 }
 
 static void cut_lane(struct timeline *timeline, struct lane *lane, uint64_t time_ns)

@@ -28,8 +28,9 @@ void timeline_leave_cpu(struct timeline *timeline, int tid, uint64_t time_ns,
 void timeline_enter_cpu(struct timeline *timeline, int tid, uint64_t time_ns, uint64_t woken_ns);
 void timeline_release_gil(struct timeline *timeline, int tid, uint64_t time_ns, stack_id stack);
 
-/* Some of a thread's switches before `time_ns` are missing. The time is sent as lost ticks. */
-void timeline_lose_track(struct timeline *timeline, int tid, uint64_t time_ns);
+/* Some of a thread's switches before `time_ns` are missing. The time is sent as lost ticks. Returns
+ * false, and does nothing, if the thread is accounted for up to then already. */
+bool timeline_lose_track(struct timeline *timeline, int tid, uint64_t time_ns);
 
 /* What a thread was found doing from outside, at `time_ns`, which may lie ahead of the other calls.
  * It serves for a wait around that time of which we know less. */

@@ -161,12 +161,16 @@ static void observe_sleepers(struct bpf_capture *capture, bool is_due, uint64_t 
 {
     struct controls *controls = capture->stream.programs->controls;
     bool lost_track = is_due && __atomic_exchange_n(&controls->lost_switches, 0, __ATOMIC_RELAXED);
+    if (lost_track)
+        ring_buffer__consume(capture->ring);
     for (size_t i = 0; i < census_count(capture->census); i++) {
         struct subject *subject = census_at(capture->census, i);
         if (!subject->timeline || subject->state != RUNTIME_LIVE)
             continue;
-        if (!subject->observed || lost_track)
+        if (!subject->observed)
             sleepers_observe_all(subject);
+        else if (lost_track)
+            sleepers_recover(subject);
         else if (is_due)
             sleepers_observe_unsure(subject, now_ns - WATERMARK_LAG_NS);
         subject->observed = true;

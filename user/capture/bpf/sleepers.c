@@ -27,17 +27,38 @@ static void observe(struct subject *subject, const struct located_thread *thread
     snapshot_thread_clear(&snapshot);
 }
 
-void sleepers_observe_all(struct subject *subject)
+/* Threads that are new to us count from `newcomers_ns`, or from the start if that is 0. */
+static void observe_all(struct subject *subject, uint64_t newcomers_ns)
 {
     AUTO(located_threads)
     struct located_thread *threads = threads_locate(subject->process, &subject->runtime);
     for (ptrdiff_t i = 0; i < arrlen(threads); i++) {
-        if (!threads[i].tid)
+        uint32_t tid = (uint32_t)threads[i].tid;
+        if (!tid)
             continue;
-        subject_add_thread(subject, (uint32_t)threads[i].tid, threads[i].ident,
-                           clock_monotonic_ns());
+        if (!subject_thread(subject, tid))
+            timeline_lose_track(subject->timeline, (int)tid, newcomers_ns);
+        subject_add_thread(subject, tid, threads[i].ident, clock_monotonic_ns());
         observe(subject, &threads[i]);
     }
+}
+
+void sleepers_observe_all(struct subject *subject)
+{
+    observe_all(subject, 0);
+}
+
+void sleepers_recover(struct subject *subject)
+{
+    const uint64_t *last_lost_ns = subject->stream->programs->controls->last_lost_ns;
+    for (ptrdiff_t i = hmlen(subject->threads) - 1; i >= 0; i--) {
+        uint32_t tid = subject->threads[i].key;
+        uint64_t lost_ns = __atomic_load_n(&last_lost_ns[tid % LOST_SLOTS], __ATOMIC_RELAXED);
+        if (timeline_lose_track(subject->timeline, (int)tid, lost_ns) &&
+            !process_has_thread(subject->process, (int)tid))
+            subject_end_thread(subject, tid, lost_ns);
+    }
+    observe_all(subject, clock_monotonic_ns());
 }
 
 void sleepers_observe_unsure(struct subject *subject, uint64_t time_ns)

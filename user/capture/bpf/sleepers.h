@@ -7,5 +7,9 @@
 /* Also adds the threads that the subject does not have yet. */
 void sleepers_observe_all(struct subject *subject);
 
+/* After the ring has overflowed and been drained: catches up with the threads that began, ended or
+ * fell asleep unseen. */
+void sleepers_recover(struct subject *subject);
+
 /* Those that have been in a wait with an inferred stack since before `time_ns`. */
 void sleepers_observe_unsure(struct subject *subject, uint64_t time_ns);
