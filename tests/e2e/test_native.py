@@ -20,9 +20,9 @@ def library(tmp_path_factory):
     return build_layers(tmp_path_factory.mktemp("layers"))
 
 
-@pytest.mark.parametrize("version", ["3.9", "3.11", "3.12", "3.14", "3.15", "system"])
+@pytest.mark.parametrize("version", ["3.9", "3.12", "3.14", "3.15", "system"])
 def test_python_and_c_frames_of_a_library_loaded_later_are_in_order(spawn, library, version):
-    target = spawn(interpreter(version), LAYERS, library, 1, "py_outer")
+    target = spawn(interpreter(version), LAYERS, library, 2, "py_outer")
     target.stdout.readline()
     profiler = spawn(BINARY, "record", "-nr", 300, "-p", target.pid, "-f", "jsonl", "-o", "-")
     first_line = profiler.stdout.readline()

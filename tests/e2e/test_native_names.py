@@ -5,10 +5,11 @@ import os
 import re
 import subprocess
 import threading
+from pathlib import Path
 
 import pytest
 
-from harness import run
+from harness import run, wait_until
 from natives import LAYERS, LAYERS_SOURCE, build_layers, line_of, share
 from profiles import Profile, names
 
@@ -34,13 +35,22 @@ def leaves(profile):
     return max(tops, key=tops.count)
 
 
-def command(python, library):
-    return ["-nr", 1000, "--", python, LAYERS, library, 0.25, "py_inner"]
+@pytest.fixture
+def attach(spawn, python):
+    """Starts a process that spins in a library, and returns the flags that profile it briefly."""
+
+    def start(library, *wrapper):
+        target = spawn(*wrapper, python, LAYERS, library, 60, "py_inner", stdin=subprocess.DEVNULL)
+        target.stdout.readline()
+        wait_until(lambda: library.name in Path(f"/proc/{target.pid}/maps").read_text())
+        return ["-nr", 2000, "-d", 0.3, "-p", target.pid]
+
+    return start
 
 
 @pytest.fixture
-def profile_of(record, python):
-    return lambda library, **options: record(*command(python, library), input="", **options)
+def profile_of(record, attach):
+    return lambda library, *wrapper: record(*attach(library, *wrapper))
 
 
 @pytest.mark.parametrize("dwarf", ["-gdwarf-4", "-gdwarf-5"])
@@ -82,25 +92,22 @@ def test_a_debug_link_is_followed(profile_of, tmp_path):
     assert leaves(profile_of(library)) == WITH_DWARF
 
 
-def test_a_debug_file_that_only_the_target_can_see_is_found(record, python, tmp_path):
+def test_a_debug_file_that_only_the_target_can_see_is_found(profile_of, tmp_path):
     library = build_layers(tmp_path, "-g")
     debug = strip(library)
     (tmp_path / ".debug").mkdir()
     script = 'mount -t tmpfs none "$0" && cp "$1" "$0/layers.so.debug" && shift && exec "$@"'
     private = ["unshare", "-m", "sh", "-c", script, tmp_path / ".debug", debug]
-    profile = record(
-        "-nr", 1000, "--", *private, python, LAYERS, library, 0.5, "py_inner", input=""
-    )
-    assert leaves(profile) == WITH_DWARF
+    assert leaves(profile_of(library, *private)) == WITH_DWARF
 
 
 @pytest.fixture
-def recorded(python, tmp_path):
+def recorded(attach, tmp_path):
     """A stripped library, its debug file, and a function that reports on a recording of it."""
     library = build_layers(tmp_path, "-g")
     debug = strip(library)
     path = tmp_path / "run.pybpf"
-    run("record", "-o", path, *command(python, library), input="")
+    run("record", "-o", path, *attach(library))
 
     def report(**variables):
         result = run("report", path, "-f", "jsonl", "-o", "-", env={**os.environ, **variables})

@@ -162,7 +162,7 @@ static struct error *read_options(const struct command *command, int argc, char 
         TRY(check_spelling(&syntax, word, code, out));
         const struct cli_option *option = option_of(command, code);
         const char *value = NULL;
-        if (option->value)
+        if (option->value || (option->takes_suffix && optarg))
             TRY(find_value(word, code, argv, &value));
         TRY(apply(option, value, out));
     }
