@@ -97,11 +97,11 @@ static long stack_step(uint32_t index, struct stacking *stacking)
 
 /* Slots stay good for as long as no address can have passed to another code object. Where the
  * interpreter does not tell, that is one walk. */
-static inline uint64_t slot_stamp(struct scratch *scratch, const struct layout *layout)
+static inline uint64_t slot_stamp(struct scratch *scratch, const struct runtime *runtime)
 {
     uint32_t turnover;
     remote_addr interp = scratch->thread.interp;
-    if (!code_turnover_read(CURRENT_MEMORY, layout, interp, &turnover))
+    if (!code_turnover_read(CURRENT_MEMORY, runtime, interp, &turnover))
         return ++scratch->stacking.serial;
     uint64_t stamp = hash_mix(scratch->stacking.salt, scratch->life);
     return hash_mix(stamp, (uint64_t)scratch->interp_id << 32 | turnover);
@@ -142,7 +142,7 @@ __noinline int take_stack(struct scratch *scratch, const struct runtime *runtime
 
     scratch->stacking.entries_left = has_c_frames ? UNWIND_MAX_FRAMES : 0;
     scratch->stacking.cframe = scratch->thread.cframe;
-    scratch->stacking.stamp = slot_stamp(scratch, &runtime->layout);
+    scratch->stacking.stamp = slot_stamp(scratch, runtime);
     scratch->stacking.outcome = LOSS_BETWEEN_FRAMES;
     scratch->stacking.gc_frame = gc_frame;
     scratch->stacking.hashed_filename = 0;

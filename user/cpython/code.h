@@ -49,14 +49,17 @@ static inline bool code_header_read(struct memory *memory, const struct layout *
 
 /* A number that has changed whenever an address may have passed from one code object of `interp` to
  * another. Returns false where there is none. */
-static inline bool code_turnover_read(struct memory *memory, const struct layout *layout,
+static inline bool code_turnover_read(struct memory *memory, const struct runtime *runtime,
                                       remote_addr interp, uint32_t *out)
 {
+    const struct layout *layout = &runtime->layout;
     if (layout_has(layout->interp_code_deaths))
         return memory_read(memory, interp + layout->interp_code_deaths, out, sizeof(*out));
+    remote_addr births = layout_has(layout->interp_code_births)
+                             ? interp + layout->interp_code_births
+                             : runtime->code_births;
     /* This counter sticks at 0 once it has wrapped. */
-    return layout_has(layout->interp_code_births) &&
-           memory_read(memory, interp + layout->interp_code_births, out, sizeof(*out)) && *out;
+    return births && memory_read(memory, births, out, sizeof(*out)) && *out;
 }
 
 /* The contents of a str or a bytes object. */

@@ -188,9 +188,10 @@ struct runtime {
     uint64_t main_gil;            /* otherwise the main interpreter's, once it has been made */
     uint64_t gil_variables_start; /* where the GIL is no struct: among these, only it has futexes */
     uint64_t gil_variables_end;
-    uint64_t gc_flag;    /* 0 where each interpreter has its own, or it cannot be found */
-    uint64_t gc_stats;   /* where they are not beside the flag, else 0 */
-    uint64_t text_start; /* the interpreter's own machine code */
+    uint64_t gc_flag;     /* 0 where each interpreter has its own, or it cannot be found */
+    uint64_t gc_stats;    /* where they are not beside the flag, else 0 */
+    uint64_t code_births; /* where one count serves all interpreters and has a symbol, else 0 */
+    uint64_t text_start;  /* the interpreter's own machine code */
     uint64_t text_end;
     struct python_version version;
 };
@@ -201,8 +202,8 @@ static inline void runtime_relocate(struct runtime *runtime, uint64_t shift)
     uint64_t *addresses[] = {&runtime->interpreters,      &runtime->gil,
                              &runtime->main_gil,          &runtime->gil_variables_start,
                              &runtime->gil_variables_end, &runtime->gc_flag,
-                             &runtime->gc_stats,          &runtime->text_start,
-                             &runtime->text_end};
+                             &runtime->gc_stats,          &runtime->code_births,
+                             &runtime->text_start,        &runtime->text_end};
     for (unsigned i = 0; i < sizeof(addresses) / sizeof(*addresses); i++)
         *addresses[i] += *addresses[i] ? shift : 0;
 }
