@@ -105,7 +105,7 @@ interpreter_envs() {
 
 # Ways of shipping CPython, and the versions that must be refused.
 other_builds() {
-    apt_packages python3-dbg python3-dev uwsgi-core uwsgi-plugin-python3
+    apt_packages gdb python3-dbg python3-dev uwsgi-core uwsgi-plugin-python3
     conda_env frozen python=3.12 pyinstaller
     conda_env 2.7 python=2.7
     conda_env 3.5 python=3.5

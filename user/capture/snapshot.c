@@ -7,6 +7,7 @@
 #include "capture/thread_reader.h"
 #include "cpython/thread_names.h"
 #include "os/clock.h"
+#include "os/core.h"
 
 /* Threads are read one after another, so a GIL can pass from one to the next meanwhile. */
 static bool is_held(const struct snapshot_thread *threads, uint64_t gil)
@@ -79,6 +80,10 @@ static struct error *add_process(struct snapshot *snapshot, struct process *proc
     TRY(discover_python(process, &python, &path));
     if (python.state == RUNTIME_ABSENT) {
         AUTO(heap) char *name = process_name(process);
+        if (options.core_path)
+            return error_new(ERROR_NOT_PYTHON,
+                             "%s is the core of %s, which was not running CPython.",
+                             options.core_path, name);
         return error_new(ERROR_NOT_PYTHON,
                          "process %d (%s) is not running CPython. If its children do, add "
                          "--subprocesses.",
@@ -196,6 +201,11 @@ struct error *snapshot_take(const int *pids, struct snapshot_options options, st
     AUTO(snapshot) struct snapshot *snapshot = xalloc(sizeof(*snapshot));
     snapshot->tables = tables_new();
     snapshot->has_variables = options.repr_limit_bytes;
+    if (options.core_path) {
+        AUTO(process) struct process *process = NULL;
+        TRY(process_open_core(options.core_path, &process));
+        TRY(add_process(snapshot, process, options));
+    }
     if (reach_is_host_wide(&options.reach))
         TRY(add_host(snapshot, options));
     for (ptrdiff_t i = 0; i < arrlen(pids); i++) {

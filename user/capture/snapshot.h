@@ -8,6 +8,7 @@
 
 struct snapshot_options {
     struct reach reach;
+    const char *core_path; /* a core file to take it from, or NULL */
     bool full_filenames;
     bool native; /* C frames, for the threads that are asleep */
     bool all_native;

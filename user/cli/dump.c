@@ -14,7 +14,11 @@ static struct error *dump(const struct arguments *arguments, int *status)
         return error_new(ERROR_USAGE, "unexpected '%s'. Name a running process with -p PID",
                          arguments->operands[0]);
     bool host_wide = reach_is_host_wide(&arguments->capture.reach);
-    if (!arguments->pids && !host_wide)
+    if (arguments->core_path &&
+        (arguments->pids || host_wide || arguments->capture.reach.subprocesses))
+        return error_new(ERROR_USAGE,
+                         "a core file holds one process. With --core, choose no other");
+    if (!arguments->pids && !host_wide && !arguments->core_path)
         return error_new(ERROR_USAGE, "name a running process with -p PID, or give --all");
     if (arguments->pids && host_wide)
         return error_new(
@@ -23,6 +27,7 @@ static struct error *dump(const struct arguments *arguments, int *status)
 
     struct snapshot_options options = {
         .reach = arguments->capture.reach,
+        .core_path = arguments->core_path,
         .full_filenames = arguments->output.shape.full_filenames,
         .native = arguments->capture.native,
         .all_native = arguments->output.shape.all_native,
@@ -38,7 +43,8 @@ const struct command dump_command = {
     .name = "dump",
     .bit = COMMAND_DUMP,
     .summary = "show every thread's stack and state, once",
-    .usages = (const char *const[]){"[OPTION...] --pid PID", "[OPTION...] --all", NULL},
+    .usages = (const char *const[]){"[OPTION...] --pid PID", "[OPTION...] --all",
+                                    "[OPTION...] --core FILE", NULL},
     .examples =
         (const struct example[]){
             {"See where a process hangs", "sudo pybpfprof dump -p 1234"},

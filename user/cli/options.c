@@ -47,6 +47,11 @@ static struct error *set_native(struct arguments *arguments, const char *value)
     return NULL;
 }
 
+static struct error *set_core(struct arguments *arguments, const char *value)
+{
+    return set_once(&arguments->core_path, value);
+}
+
 static struct error *set_rate(struct arguments *arguments, const char *value)
 {
     return value_rate(value, &arguments->capture.period_ns);
@@ -264,6 +269,9 @@ const struct cli_option cli_options[] = {
      .apply = set_cgroup,
      .offer.kind = OFFER_FILES,
      .help = "those of them in one cgroup, or below it"},
+    {.name = "core", .letter = 'c', .value = "FILE", .commands = COMMAND_DUMP, .apply = set_core,
+     .offer.kind = OFFER_FILES,
+     .help = "a process that has left a core file"},
     {.name = "exit-status", .commands = COMMAND_RECORD, .flag = FLAG(exit_status),
      .help = "exit with the launched command's status"},
     {.name = "capture", .commands = COMMAND_RECORD, .flag = FLAG(capture_output),

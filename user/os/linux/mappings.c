@@ -10,6 +10,7 @@
 
 #include "base/containers.h"
 #include "os/linux/code_file.h"
+#include "os/linux/core.h"
 #include "os/linux/proc.h"
 
 #define VDSO_NAME "[vdso]"
@@ -66,8 +67,7 @@ static struct error *read_mappings(struct process *process, struct mapping **out
     return NULL;
 }
 
-/* Turns an O_PATH descriptor into a readable one. Opening a FIFO or a device could block or act. */
-static int reopen_regular(int path_fd, uint64_t required_inode)
+int reopen_regular(int path_fd, uint64_t required_inode)
 {
     AUTO(fd) int owned = path_fd;
     struct stat status;
@@ -117,6 +117,11 @@ static size_t data_run(const struct mapping *mappings, size_t first, size_t *nex
 /* Newer kernels show `maps` to anyone with CAP_PERFMON, so having read that proves no access. */
 static struct error *explain_forbidden(struct process *process, const char *path)
 {
+    if (process_core(process))
+        return error_new(ERROR_FAILED,
+                         "the core needs %s, which is missing here or is another build. Read it "
+                         "where it was made, such as in the same container image.",
+                         path);
     AUTO(fd) int root_fd = process_open_entry(process, "root", O_PATH);
     if (root_fd < 0)
         return process_access_error(process, errno);
@@ -130,16 +135,19 @@ struct error *process_visit_images(struct process *process, size_t least_data_by
                                    bool (*visit)(const struct image *image, void *context),
                                    void *context)
 {
-    AUTO(mappings) struct mapping *mappings = NULL;
-    TRY(read_mappings(process, &mappings));
+    const struct core *core = process_core(process);
+    AUTO(mappings) struct mapping *live = NULL;
+    TRY(read_mappings(process, &live));
+    const struct mapping *mappings = core ? core->mappings : live;
 
     const char *forbidden = NULL;
     for (size_t i = 0, next; i < arrlenu(mappings); i = next) {
         if (data_run(mappings, i, &next) < MAX(least_data_bytes, 1))
             continue;
-        int fd = open_mapped_file(process, &mappings[i]);
+        int fd = core ? core_open_mapped_file(core, &mappings[i])
+                      : open_mapped_file(process, &mappings[i]);
         if (fd < 0) {
-            forbidden = errno == EPERM ? mappings[i].path : forbidden;
+            forbidden = (core ? !forbidden : errno == EPERM) ? mappings[i].path : forbidden;
             continue;
         }
         AUTO(image) struct image *image = image_open(fd, mappings, arrlenu(mappings), i);

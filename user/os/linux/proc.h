@@ -45,6 +45,10 @@ int process_open_entry(struct process *process, const char *name, int flags);
 /* Opens `path` with O_PATH as the process would see it, never leaving its root. */
 int process_open_path(struct process *process, const char *path);
 
+/* Trades an O_PATH descriptor for a readable one, if it is of a regular file: opening a FIFO or a
+ * device could block or act. `required_inode` may be 0. */
+int reopen_regular(int path_fd, uint64_t required_inode);
+
 /* The message for an access to `process` that failed with `code`, an errno. */
 struct error *process_access_error(const struct process *process, int code);
 

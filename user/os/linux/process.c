@@ -11,6 +11,8 @@
 
 #include "base/containers.h"
 #include "base/text.h"
+#include "os/core.h"
+#include "os/linux/core.h"
 
 enum {
     MAX_COMMAND_BYTES = 16 << 10,
@@ -23,6 +25,7 @@ struct process {
     int exit_fd;
     int root_fd;
     char *directory; /* its working directory */
+    struct core *core;
 };
 
 char *read_small_file(const char *path)
@@ -200,12 +203,28 @@ struct process *process_open_gone(int pid, const struct process *relative)
     return process;
 }
 
+struct error *process_open_core(const char *path, struct process **out)
+{
+    struct core *core = NULL;
+    TRY(core_open(path, &core));
+    *out = process_open_gone(core->pid, NULL);
+    (*out)->root_fd = open("/", O_PATH | O_CLOEXEC);
+    (*out)->core = core;
+    return NULL;
+}
+
+struct core *process_core(const struct process *process)
+{
+    return process->core;
+}
+
 void process_free(struct process *process)
 {
     if (!process)
         return;
     fd_cleanup(&process->exit_fd);
     fd_cleanup(&process->root_fd);
+    core_free(process->core);
     free(process->directory);
     free(process);
 }
@@ -234,11 +253,13 @@ bool process_has_exited(const struct process *process)
 
 struct memory *process_memory(struct process *process)
 {
-    return &process->memory;
+    return process->core ? &process->core->memory : &process->memory;
 }
 
 char *process_name(const struct process *process)
 {
+    if (process->core)
+        return xstrdup(process->core->name);
     AUTO(heap) char *path = xformat("/proc/%d/comm", process->live_tid ? process->pid : 0);
     AUTO(heap) char *name = read_first_line(path);
     return text_from_bytes(name, name ? strlen(name) : 0);
@@ -256,6 +277,8 @@ char *command_text(const char *arguments, size_t size_bytes)
 
 char *process_command(struct process *process)
 {
+    if (process->core)
+        return xstrdup(process->core->command);
     AUTO(fd) int fd = process_open_entry(process, "cmdline", O_RDONLY);
     char command[MAX_COMMAND_BYTES];
     ssize_t size = fd < 0 ? 0 : read(fd, command, sizeof(command));

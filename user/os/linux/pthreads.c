@@ -2,6 +2,7 @@
 #include <sys/syscall.h>
 
 #include "base/containers.h"
+#include "os/linux/core.h"
 #include "os/linux/proc.h"
 #include "os/threads.h"
 
@@ -104,6 +105,10 @@ static void match_stored_ids(struct memory *memory, struct tid_by_number *by_own
 
 void threads_identify(struct process *process, struct thread_identity *threads, size_t count)
 {
+    if (process_core(process)) {
+        core_identify_threads(process_core(process), threads, count);
+        return;
+    }
     AUTO(array) int *tids = process_threads(process);
     if (match_robust_lists(tids, threads, count) || !tids)
         return;

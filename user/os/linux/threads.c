@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "os/linux/core.h"
 #include "os/linux/proc.h"
 
 /* Fields of a stat file, as proc(5) numbers them. */
@@ -80,6 +81,10 @@ int thread_own_id(const struct process *process, int tid)
 
 bool thread_status_read(const struct process *process, int tid, struct thread_status *out)
 {
+    if (process_core(process)) {
+        *out = (struct thread_status){.state = RUN_STOPPED, .off_cpu = true};
+        return true;
+    }
     /* In this order: a thread that was seen off the CPU has its last switch in the count. */
     AUTO(heap) char *stat = read_live_stat(process, tid);
     AUTO(heap) char *status = read_thread_entry(process, tid, "status");
