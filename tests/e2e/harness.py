@@ -26,11 +26,16 @@ def interpreter(name):
     return path
 
 
+FALLBACK = "reading from outside, without BPF"
+
+
 def run(*args, status=0, **options):
-    """Runs pybpfprof to its end, capturing text. Fails on any other exit status than `status`."""
+    """Runs pybpfprof to its end, capturing text. Fails on any other exit status than `status`,
+    and where BPF was not to be had: a test of the read backend asks for it by name."""
     options = {"capture_output": True, "text": True, "timeout": 120, **options}
     result = subprocess.run([BINARY, *map(str, args)], check=False, **options)
     assert result.returncode == status, f"exit status {result.returncode}\n{result.stderr}"
+    assert FALLBACK not in str(result.stderr), result.stderr
     return result
 
 

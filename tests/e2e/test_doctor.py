@@ -47,14 +47,25 @@ def both_refuse(tmp_path):
     """Checks that doctor fails on `topic` alone, and that record fails with the same message."""
 
     def check(pid, topic, *phrases, under=()):
-        doctor = run("doctor", "-p", pid, under=under)
+        doctor = run("doctor", "--backend", "bpf", "-p", pid, under=under)
         failed = {name: text for name, (how, text) in checks(doctor).items() if how == "FAILED"}
         assert (doctor.returncode, list(failed)) == (1, [topic]), doctor.stdout + doctor.stderr
         for phrase in phrases:
             assert phrase in failed[topic]
         assert phrases[0] in (harness.ROOT / "docs/troubleshooting.md").read_text()
 
-        record = run("record", "-p", pid, "-d", 10, "-o", tmp_path / "out.svg", under=under)
+        record = run(
+            "record",
+            "--backend",
+            "bpf",
+            "-p",
+            pid,
+            "-d",
+            10,
+            "-o",
+            tmp_path / "out.svg",
+            under=under,
+        )
         assert record.returncode == 1
         assert failed[topic] in record.stderr
         assert not (tmp_path / "out.svg").exists()
@@ -131,7 +142,9 @@ def test_lockdown_for_confidentiality_is_refused(start, both_refuse, tmp_path):
 
 def test_lockdown_for_integrity_is_no_obstacle(tmp_path):
     (tmp_path / "lockdown").write_text("none [integrity] confidentiality\n")
-    assert run("doctor", under=mounting(tmp_path, "/sys/kernel/security")).returncode == 0
+    assert run("doctor", under=mounting(tmp_path, "/sys/kernel/security")).stdout.endswith(
+        "Ready to record.\n"
+    )
 
 
 def test_a_low_rate_limit_is_reported_but_no_failure(tmp_path):

@@ -138,6 +138,17 @@ bool py_stacks_agree(const struct py_stack *a, const struct py_stack *b)
     return true;
 }
 
+bool py_stack_may_lack_root(struct memory *memory, const struct layout *layout,
+                            const struct py_stack *stack)
+{
+    enum {
+        CAN_YIELD = 0x20 | 0x80 | 0x200, /* CO_GENERATOR, CO_COROUTINE, CO_ASYNC_GENERATOR */
+    };
+    return layout_has(layout->frame_lasti) && stack->calls && !stack->truncated &&
+           memory_pointer(memory, arrlast(stack->calls).code.address + layout->code_flags) &
+               CAN_YIELD;
+}
+
 void py_stack_cleanup(struct py_stack *stack)
 {
     arrfree(stack->calls);

@@ -40,5 +40,10 @@ bool py_stack_read(struct memory *memory, const struct layout *layout, uint64_t 
  */
 bool py_stacks_agree(const struct py_stack *a, const struct py_stack *b);
 
+/* Up to 3.10 a generator loses its caller as it yields, and nothing marks a true root. So in a
+ * thread that is moving, a stack that starts with one has most likely lost its lower part. */
+bool py_stack_may_lack_root(struct memory *memory, const struct layout *layout,
+                            const struct py_stack *stack);
+
 /* For AUTO(py_stack). */
 void py_stack_cleanup(struct py_stack *stack);

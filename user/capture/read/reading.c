@@ -97,10 +97,13 @@ void reading_take(const struct viewer *viewer, const struct located_thread *thre
 void reading_verify(const struct viewer *viewer, const struct located_thread *thread,
                     struct reading *reading)
 {
+    if (!reading->is_whole && reading->loss != LOSS_NO_PYTHON_FRAMES)
+        return;
     AUTO(py_stack) struct py_stack again = {0};
-    if (reading->is_whole &&
-        !(read_stack(viewer, page_cache_begin(viewer->pages, viewer->memory), thread, &again) &&
-          py_stacks_agree(&reading->stack, &again)))
+    struct memory *memory = page_cache_begin(viewer->pages, viewer->memory);
+    read_stack(viewer, memory, thread, &again);
+    if (!py_stacks_agree(&reading->stack, &again) ||
+        py_stack_may_lack_root(memory, &viewer->runtime->layout, &again))
         reading_lose(reading, LOSS_TORN);
 }
 

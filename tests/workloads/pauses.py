@@ -1,0 +1,52 @@
+"""Measures, from inside, how long a busy thread is held each time that it is paused.
+
+Usage: pauses.py DEPTH IDLE_THREADS recursive|distinct
+Prints "ready". For each line "SECONDS" on stdin it spins for that long, and prints the lengths in
+nanoseconds of the gaps in which it gave up the CPU. It never sleeps, so each of those is a pause.
+Time spent waiting for a CPU that other programs had is taken off.
+"""
+
+import json
+import resource
+import sys
+import threading
+import time
+
+from stolen_time import SHAPES, queued_ns
+
+LEAST_GAP_NS = 5000
+
+
+def stops():
+    return resource.getrusage(resource.RUSAGE_THREAD).ru_nvcsw
+
+
+def measure(seconds):
+    gaps = []
+    counted, queued = stops(), queued_ns()
+    before = time.perf_counter_ns()
+    end = before + seconds * 1e9
+    while before < end:
+        now = time.perf_counter_ns()
+        if now - before > LEAST_GAP_NS:
+            last_counted, last_queued = counted, queued
+            counted, queued = stops(), queued_ns()
+            if counted > last_counted:
+                gaps.append(now - before - (queued - last_queued))
+            now = time.perf_counter_ns()
+        before = now
+    return gaps
+
+
+def serve():
+    print("ready", flush=True)
+    for line in sys.stdin:
+        print(json.dumps(measure(float(line))), flush=True)
+
+
+if __name__ == "__main__":
+    depth, shape = int(sys.argv[1]), SHAPES[sys.argv[3]]
+    never = threading.Event()
+    for _ in range(int(sys.argv[2])):
+        threading.Thread(target=shape, args=(depth, never.wait), daemon=True).start()
+    shape(depth, serve)
