@@ -3,7 +3,7 @@
 import json
 from contextlib import AbstractContextManager
 from dataclasses import replace
-from statistics import median
+from statistics import fmean, median
 
 from harness import WORKLOADS, Effort, Target, print_table, print_targets, python, running, spread
 from profilers import OURS, PY_SPY, Profiler, attached
@@ -22,10 +22,10 @@ CASES = [("3.13", "recursive"), ("3.13", "distinct"), ("3.10", "distinct")]
 def pause_us(profiler: Profiler, target: Target, seconds: float) -> float:
     with attached(profiler, target.pid, RATE_HZ) as session:
         target.send(seconds)
-        pauses_ns: list[int] = json.loads(target.receive())
+        stops, lengths_ns = json.loads(target.receive())
         session.stop()
         # py-spy stops a thread more than once for a sample.
-        return sum(pauses_ns) / session.samples_in("measure") / 1e3
+        return float(fmean(lengths_ns) * stops / session.samples_in("measure") / 1e3)
 
 
 def workload(version: str, shape: str, sleepers: int) -> AbstractContextManager[Target]:

@@ -1,9 +1,9 @@
 """Measures, from inside, how long a busy thread is held each time that it is paused.
 
 Usage: pauses.py DEPTH IDLE_THREADS recursive|distinct
-Prints "ready". For each line "SECONDS" on stdin it spins for that long, and prints the lengths in
-nanoseconds of the gaps in which it gave up the CPU. It never sleeps, so each of those is a pause.
-Time spent waiting for a CPU that other programs had is taken off.
+Prints "ready". For each line "SECONDS" on stdin it spins for that long. It never sleeps, so each
+time that it gives up the CPU is a pause. It prints their number, and the nanoseconds of those after
+which it did not have to wait for a CPU that other programs had.
 """
 
 import json
@@ -15,6 +15,7 @@ import time
 from stolen_time import SHAPES, queued_ns
 
 LEAST_GAP_NS = 5000
+MOST_QUEUED_NS = 200_000
 
 
 def stops():
@@ -24,6 +25,7 @@ def stops():
 def measure(seconds):
     gaps = []
     counted, queued = stops(), queued_ns()
+    at_start = counted
     before = time.perf_counter_ns()
     end = before + seconds * 1e9
     while before < end:
@@ -31,11 +33,11 @@ def measure(seconds):
         if now - before > LEAST_GAP_NS:
             last_counted, last_queued = counted, queued
             counted, queued = stops(), queued_ns()
-            if counted > last_counted:
-                gaps.append(now - before - (queued - last_queued))
+            if counted > last_counted and queued - last_queued < MOST_QUEUED_NS:
+                gaps.append(now - before)
             now = time.perf_counter_ns()
         before = now
-    return gaps
+    return stops() - at_start, gaps
 
 
 def serve():
