@@ -18,6 +18,8 @@ static struct error *dump(const struct arguments *arguments, int *status)
         (arguments->pids || host_wide || arguments->capture.reach.subprocesses))
         return error_new(ERROR_USAGE,
                          "a core file holds one process. With --core, choose no other");
+    if (arguments->core_path && arguments->capture.native)
+        return error_new(ERROR_USAGE, "C frames are not read from a core file. Drop --native");
     if (!arguments->pids && !host_wide && !arguments->core_path)
         return error_new(ERROR_USAGE, "name a running process with -p PID, or give --all");
     if (arguments->pids && host_wide)
