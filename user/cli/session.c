@@ -1,0 +1,186 @@
+#include "cli/session.h"
+
+#include <string.h>
+
+#include "base/containers.h"
+#include "base/log.h"
+#include "base/units.h"
+#include "cli/command.h"
+#include "os/clock.h"
+#include "os/launch.h"
+#include "os/scratch.h"
+#include "os/signals.h"
+
+enum {
+    GRACE_S = 5, /* within the ten that `docker stop` allows us */
+};
+
+struct session {
+    const struct arguments *arguments;
+    struct launch *launch; /* NULL when we attach */
+    FILE *transcript;      /* of a command that is hidden */
+    struct capture *capture;
+    uint64_t deadline_ns;
+    enum stop_request request; /* to pass on to the command */
+    struct launch_result result;
+};
+
+static struct error *check_target(const struct arguments *arguments)
+{
+    bool host_wide = reach_is_host_wide(&arguments->capture.reach);
+    if (!arguments->pids && !arguments->operands && !host_wide)
+        return error_new(ERROR_USAGE,
+                         "nothing to profile. Give -p PID, --all, or a command after --");
+    if (arguments->pids && arguments->operands)
+        return error_new(ERROR_USAGE, "both --pid and a command (%s) are given. Choose one",
+                         arguments->operands[0]);
+    if (host_wide && (arguments->pids || arguments->operands))
+        return error_new(
+            ERROR_USAGE,
+            "--all, --container and --cgroup choose the processes themselves. Leave out %s",
+            arguments->pids ? "--pid" : "the command");
+    if (!arguments->operands && arguments->exit_status)
+        return error_new(ERROR_USAGE, "--exit-status needs a launched command");
+    return NULL;
+}
+
+struct error *session_open(const struct arguments *arguments, bool hides_command,
+                           struct session **out)
+{
+    TRY(check_target(arguments));
+    AUTO(session) struct session *session = xalloc(sizeof(*session));
+    session->arguments = arguments;
+    if (arguments->operands && hides_command)
+        TRY(scratch_open(&session->transcript));
+    /* First, so that the command inherits neither our signal handling nor our raised limits. */
+    if (arguments->operands)
+        TRY(launch_hold(arguments->operands, session->transcript, &session->launch));
+    signals_catch();
+    *out = TAKE(session);
+    return NULL;
+}
+
+char *session_subject(const struct session *session)
+{
+    const struct arguments *arguments = session->arguments;
+    const struct reach *reach = &arguments->capture.reach;
+    if (arguments->pids)
+        return xformat("%d", arguments->pids[0]);
+    if (!arguments->operands)
+        return xformat("%.12s", reach->container ? reach->container
+                                : reach->cgroup  ? "cgroup"
+                                                 : "all");
+    const char *path = arguments->operands[0];
+    const char *end = path + strlen(path);
+    for (char *const *word = arguments->operands; *word; word++) {
+        const char *extension = strrchr(*word, '.');
+        if (extension && strcmp(extension, ".py") == 0) {
+            path = *word;
+            end = extension;
+            break;
+        }
+    }
+    const char *slash = strrchr(path, '/');
+    const char *name = slash ? slash + 1 : path;
+    return xformat("%.*s", (int)(end - name), name);
+}
+
+struct error *session_start(struct session *session, enum mode mode, struct sink *sink)
+{
+    const struct arguments *arguments = session->arguments;
+    struct capture_options options = arguments->capture;
+    options.mode = mode;
+    TRY(capture_open(options, &session->capture));
+    if (session->launch)
+        TRY(capture_add_launched(session->capture, launch_pid(session->launch)));
+    for (ptrdiff_t i = 0; i < arrlen(arguments->pids); i++)
+        TRY(capture_add_running(session->capture, arguments->pids[i]));
+    if (signals_stop_request() != STOP_NONE)
+        return error_new(ERROR_FAILED, "stopped before sampling began");
+    return capture_start(session->capture, sink);
+}
+
+struct error *session_release(struct session *session)
+{
+    struct error *error = session->launch ? launch_release(session->launch) : NULL;
+    if (error)
+        error_free(capture_finish(session->capture));
+    uint64_t duration_ns = session->arguments->duration_ns;
+    session->deadline_ns = duration_ns ? clock_monotonic_ns() + duration_ns : UINT64_MAX;
+    return error;
+}
+
+bool session_is_live(const struct session *session)
+{
+    return capture_has_targets(session->capture) && signals_stop_request() == STOP_NONE &&
+           clock_monotonic_ns() < session->deadline_ns;
+}
+
+struct error *session_poll(struct session *session, uint64_t deadline_ns)
+{
+    return capture_poll(session->capture, MIN(deadline_ns, session->deadline_ns));
+}
+
+struct error *session_stop(struct session *session, struct error *error)
+{
+    session->request = signals_stop_request();
+    if (session->request == STOP_NONE && capture_has_targets(session->capture))
+        session->request = STOP_TERMINATE;
+    AUTO(error) struct error *finish_error = capture_finish(session->capture);
+    return error ? error : TAKE(finish_error);
+}
+
+static void show_transcript(FILE *transcript)
+{
+    char bytes[BUFSIZ];
+    rewind(transcript);
+    for (size_t count; (count = fread(bytes, 1, sizeof(bytes), transcript));)
+        fwrite(bytes, 1, count, stderr);
+}
+
+void session_end_command(struct session *session, bool has_failed)
+{
+    if (!session->launch)
+        return;
+    session->result = launch_end(session->launch, session->request, GRACE_S * NS_PER_S);
+    has_failed |= session->result.status && session->result.fate != LAUNCH_STOPPED;
+    if (session->transcript && has_failed)
+        show_transcript(session->transcript);
+}
+
+int session_explain_command(const struct session *session)
+{
+    if (!session->launch)
+        return EXIT_STATUS_OK;
+    const char *program = session->arguments->operands[0];
+    struct launch_result result = session->result;
+    switch (result.fate) {
+    case LAUNCH_EXITED:
+        if (result.status != 0)
+            log_message("%s exited with status %d", program, result.status);
+        break;
+    case LAUNCH_SIGNALLED:
+        log_message("%s died of a signal: %s", program, result.signal_name);
+        break;
+    case LAUNCH_KILLED:
+        log_message("%s was killed: it had not ended %d s after being asked to", program, GRACE_S);
+        break;
+    case LAUNCH_STOPPED:
+        /* Being ended by --duration is no failure of the command's. */
+        if (signals_stop_request() == STOP_NONE)
+            return EXIT_STATUS_OK;
+        break;
+    }
+    return result.status;
+}
+
+void session_free(struct session *session)
+{
+    if (!session)
+        return;
+    capture_free(session->capture);
+    launch_free(session->launch);
+    if (session->transcript)
+        fclose(session->transcript);
+    free(session);
+}

@@ -1,0 +1,42 @@
+/* The life of a command line's targets under sampling, for every command that samples.
+ *
+ * Call order: open; start; release; poll while it is live; stop; end; explain; free. */
+#pragma once
+
+#include "cli/arguments.h"
+
+struct session;
+
+/* Checks the choice of targets, holds a command before its exec, and from then on catches requests
+ * to stop. Call it before anything is set up that the command must not inherit. With
+ * `hides_command`, the command has no input, and its output is shown only if it fails. */
+struct error *session_open(const struct arguments *arguments, bool hides_command,
+                           struct session **out);
+
+/* What default outputs are named after: the pid, the script, or else the program. */
+char *session_subject(const struct session *session);
+
+/* Attaches, and begins the stream to `sink`. */
+struct error *session_start(struct session *session, enum mode mode, struct sink *sink);
+
+/* Lets a held command run, and starts the clock of --duration. A failure ends the stream. */
+struct error *session_release(struct session *session);
+
+/* False once the targets are gone, the time is up, or we were asked to stop. */
+bool session_is_live(const struct session *session);
+
+/* As capture_poll(). */
+struct error *session_poll(struct session *session, uint64_t deadline_ns);
+
+/* Ends the stream. Returns `error`, which is the polling's or NULL, and failing that its own. */
+struct error *session_stop(struct session *session, struct error *error);
+
+/* Ends a launched command, and waits for it. */
+void session_end_command(struct session *session, bool has_failed);
+
+/* Names that command's failure, if it had one, and returns its status; 0 without a command. */
+int session_explain_command(const struct session *session);
+
+/* The stream's tables go with it. */
+void session_free(struct session *session);
+DEFINE_AUTO(session)
