@@ -59,7 +59,12 @@ def test_the_vdso_is_unwound(scenes):
 
 
 def test_plumbing_is_hidden_unless_all_is_asked_for(scenes):
-    plumbing = {"_start", "Py_BytesMain", "_PyEval_EvalFrameDefault", "_PyObject_MakeTpCall"}
+    plumbing = {
+        "__libc_start_main",
+        "Py_BytesMain",
+        "_PyEval_EvalFrameDefault",
+        "_PyObject_MakeTpCall",
+    }
     for sample in Profile(scenes("-f", "jsonl")).under("c_leaf"):
         assert names(sample)[:3] == ["<module>", "main", "py_outer"]
         assert not plumbing & set(names(sample))

@@ -55,7 +55,8 @@ def profile_of(record, attach):
 
 @pytest.mark.parametrize("dwarf", ["-gdwarf-4", "-gdwarf-5"])
 def test_dwarf_gives_lines_and_inlined_frames(profile_of, tmp_path, dwarf):
-    samples = profile_of(build_layers(tmp_path, dwarf)).under("inlined_spin")
+    # In DWARF 4, gcc ends a range list early if it starts at the unit's first byte.
+    samples = profile_of(build_layers(tmp_path, dwarf, "-ffunction-sections")).under("inlined_spin")
     hot = line_of(LAYERS_SOURCE, "sink += i")
     for sample in samples:
         caller, top = sample["stack"][-2:]
