@@ -82,7 +82,9 @@ static struct error *read_side(struct job *job, size_t side)
                          "%s is in memory mode, and diff compares time. Read it with report",
                          *path);
     struct profile *profile = job->profiles[side] = profile_new();
-    AUTO(shape) struct shape *shape = shape_new(arguments->output.shape, profile_sink(profile));
+    struct shape_options options = arguments->output.shape;
+    options.has_c_frames = true;
+    AUTO(shape) struct shape *shape = shape_new(options, profile_sink(profile));
     TRY(selection_play(selection, shape_sink(shape)));
     if (profile->all.weight <= 0)
         return error_new(ERROR_FAILED, "%s has no samples to compare. Record for longer", *path);
