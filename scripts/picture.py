@@ -18,7 +18,7 @@ from selenium.webdriver.common.by import By
 WORKLOADS = Path(__file__).resolve().parents[1] / "tests/workloads"
 # Each client's path, and the seconds that it thinks between requests.
 CLIENTS = [("/price", 0.05), ("/price", 0.07), ("/validate", 0.2), ("/rows", 0.5)]
-SCREEN = {"width": 1280, "height": 860, "deviceScaleFactor": 1.5, "mobile": False}
+SCREEN = {"width": 1280, "height": 810, "deviceScaleFactor": 1.5, "mobile": False}
 
 
 def browse(port: int, path: str, think_seconds: float, done: threading.Event) -> None:
@@ -55,6 +55,7 @@ def open_browser() -> webdriver.Chrome:
     # Chromium's sandbox cannot start as root. The page needs no host, so none resolves.
     for flag in ("--headless", "--no-sandbox", "--host-resolver-rules=MAP * ~NOTFOUND"):
         options.add_argument(flag)
+    options.add_argument("--hide-scrollbars")
     browser = webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver")))
     browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", SCREEN)
     browser.implicitly_wait(30)
@@ -68,7 +69,9 @@ def main(profiler: str, python: str, output: str) -> None:
         with open_browser() as browser:
             browser.get(page.as_uri())
             browser.find_element(By.LINK_TEXT, "GIL contention").click()
-            browser.execute_script("location.hash = location.hash.match(/moment=[0-9_]+/) + '&mine=1'")
+            browser.execute_script(
+                "location.hash = location.hash.match(/moment=[0-9_]+/) + '&mine=1'"
+            )
             browser.save_screenshot(output)
 
 

@@ -204,6 +204,7 @@ setup_test() {
 
 setup_bench() {
     setup_build
+    apt_packages 'chromium|chromium-browser' 'chromium-driver|chromium-chromedriver'
     tools_env
     interpreter_envs
     native_code

@@ -18,7 +18,7 @@ WEB_SCRIPTS = $(filter-out user/output/web/report_%,$(call find_files,user/outpu
 SHELL_SCRIPTS = .ci/run $(call find_files,scripts tests,*.sh)
 TIDY_SOURCES := $(wildcard user/main.c tests/bench/*.c tests/unit/*.c tests/tools/*.c) $(SOURCES) $(BPF_SOURCES)
 
-.PHONY: arm64 setup demo test test-e2e test-kernels bench layouts format lint
+.PHONY: arm64 setup demo test test-e2e test-kernels bench layouts picture format lint
 .PHONY: lint-all lint-c lint-includes lint-python lint-shell lint-web
 
 setup:
@@ -27,7 +27,7 @@ setup:
 demo:
 	scripts/setup.sh build
 	$(MAKE) $(PARALLEL) all
-	$(SUDO) $(BUILD)/pybpfprof record -r 1000 -o $(BUILD)/demo.svg -- \
+	$(SUDO) $(BUILD)/pybpfprof record -r 1000 --source -o $(BUILD)/demo.html -- \
 		/usr/bin/python3 tests/workloads/sales_report.py
 
 test: setup
@@ -53,6 +53,11 @@ bench:
 	scripts/setup.sh bench
 	$(MAKE) $(PARALLEL) all
 	$(MAKE) $(PARALLEL) run-bench
+
+picture: setup
+	$(MAKE) $(PARALLEL) all
+	$(SUDO) $(TOOLS)/python -B scripts/picture.py $(BUILD)/pybpfprof \
+		$(CACHE)/pybpfprof/envs/3.13/bin/python docs/report.png
 
 HEADER_PREFIXES = \
 	$$(awk '/^[^\#]/ { print "$(CACHE)/pybpfprof/envs/headers/" $$1 }' scripts/layout_releases.txt)

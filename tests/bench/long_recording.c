@@ -1,10 +1,11 @@
-/* Writes a recording of a made-up service at 1 kHz to stdout: long_recording SAMPLES STACKS */
+/* Writes a recording of a made-up service at 1 kHz to stdout: long_recording SAMPLES STACKS
+ * [THREADS] */
 #include "base/containers.h"
 #include "base/units.h"
 #include "profile/recording.h"
 
 enum {
-    THREADS = 16,
+    USUAL_THREADS = 16,
     FUNCTIONS = 2000,
     TRUNK_DEPTH = 30,
 };
@@ -24,9 +25,10 @@ static frame_id any_frame(struct tables *tables)
 
 int main(int argc, char **argv)
 {
-    if (argc != 3)
+    if (argc < 3)
         return 2;
     uint64_t samples = strtoull(argv[1], NULL, 10), stacks = strtoull(argv[2], NULL, 10);
+    thread_id threads = argc > 3 ? (thread_id)strtoul(argv[3], NULL, 10) : USUAL_THREADS;
     AUTO(tables) struct tables *tables = tables_new();
     for (stack_id id = 0; id < TRUNK_DEPTH + stacks; id++) {
         stack_id back = id > TRUNK_DEPTH ? (stack_id)nrand48(seed) % (id - TRUNK_DEPTH) : 0;
@@ -42,14 +44,14 @@ int main(int argc, char **argv)
     sink_send(sink, &(struct event){EVENT_START, .start = start});
     sink_send(sink, &(struct event){EVENT_EPOCH, .epoch = {tables}});
     sink_send(sink, &(struct event){EVENT_PROCESS, .process = process});
-    for (thread_id id = 1; id <= THREADS; id++)
+    for (thread_id id = 1; id <= threads; id++)
         sink_send(sink, &(struct event){EVENT_THREAD, .thread = {id, 1, 99 + (int)id, "worker"}});
 
     for (uint64_t i = 0; i < samples; i++) {
         if (i % 1000 == 0)
             sink_send(sink, &(struct event){.type = EVENT_WATERMARK, .time_ns = i * NS_PER_MS});
         struct sample_event sample = {
-            .thread = 1 + (thread_id)(i / 5 % THREADS),
+            .thread = 1 + (thread_id)(i / 5 % MAX(threads, 1)),
             .stack = 1 + (stack_id)((size_t)nrand48(seed) % (tables_stack_count(tables) - 1)),
             .weight = NS_PER_MS,
             .gil = true,

@@ -119,7 +119,7 @@ def test_stdout_carries_the_profile_and_nothing_else(busy):
 def test_the_default_output_is_named_after_the_script(brief):
     result = run("record", *brief)
     (name,) = os.listdir()
-    assert re.fullmatch(r"spin-\d{8}-\d{6}\.\w+", name)
+    assert re.fullmatch(r"spin-\d{8}-\d{6}\.html", name)
     assert name in result.stderr
 
 

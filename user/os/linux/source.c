@@ -14,8 +14,8 @@
 
 #include "base/containers.h"
 #include "base/text.h"
-#include "os/posix/invoker.h"
 #include "os/linux/proc.h"
+#include "os/posix/invoker.h"
 
 enum {
     MAX_SOURCE_BYTES = 4 << 20,
@@ -59,6 +59,15 @@ static bool shares_user_namespace(struct process *process)
            its.st_ino == ours.st_ino;
 }
 
+/* Such a program is no interpreter: the target has replaced itself, and we have yet to hear of it.
+ */
+static bool runs_set_id_program(struct process *process)
+{
+    AUTO(fd) int fd = process_open_entry(process, "exe", O_PATH);
+    struct stat status;
+    return fd < 0 || fstat(fd, &status) != 0 || status.st_mode & (S_ISUID | S_ISGID);
+}
+
 /* The numbers on one line of /proc/PID/status, as an stb_ds array. */
 static uint32_t *status_numbers(const char *status, const char *key, int base)
 {
@@ -82,7 +91,8 @@ static struct identity identity_of(struct process *process)
     AUTO(array) uint32_t *uids = status_numbers(status, "\nUid:", 10);
     AUTO(array) uint32_t *gids = status_numbers(status, "\nGid:", 10);
     AUTO(array) uint32_t *capabilities = status_numbers(status, "\nCapEff:", 16);
-    if (arrlen(uids) != 4 || arrlen(gids) != 4 || !capabilities || process_has_exited(process))
+    if (arrlen(uids) != 4 || arrlen(gids) != 4 || !capabilities || runs_set_id_program(process) ||
+        process_has_exited(process))
         return anybody;
     return (struct identity){uids[3], gids[3], status_numbers(status, "\nGroups:", 10),
                              shares_user_namespace(process) ? capabilities[0] & READING_CAPABILITIES

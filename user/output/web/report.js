@@ -23,8 +23,12 @@ const VIEWS = [
 
 const hasTimeline = !profile.isMemory && profile.lanes.length > 0;
 
+let drawnView = "";
+
 function draw() {
   readFragment();
+  const isNewView = state.view !== drawnView;
+  drawnView = state.view;
   const focused = document.activeElement?.id;
   const selected = select();
   const view = VIEWS.find(({ key }) => key === state.view) ?? VIEWS[0];
@@ -44,11 +48,13 @@ function draw() {
       });
     }),
   );
+  /** @type {HTMLElement[]} */
   let content = [notice("Nothing is selected. Widen the range, or reset the filters.")];
-  if (selected.items.length) content = /** @type {typeof content} */ (view.build(selected));
+  if (selected.items.length) content = view.build(selected);
   else if (!profile.lanes.length || view.key === "summary") content = summaryView();
   byId("view").replaceChildren(...content);
   scrollToChosenLine();
+  if (isNewView) document.querySelector("#source .chosen")?.scrollIntoView({ block: "nearest" });
   if (focused) byId(focused)?.focus({ preventScroll: true });
 }
 
@@ -63,7 +69,8 @@ const showHelp = () => document.querySelector("dialog")?.showModal();
 /** @param {KeyboardEvent} event */
 function onKey(event) {
   const { key, target } = event;
-  if (event.ctrlKey || event.metaKey || event.altKey || document.querySelector("[open]")) return;
+  if (event.ctrlKey || event.metaKey || event.altKey || document.querySelector("dialog[open]"))
+    return;
   if (target === byId("search") && ["Enter", "Escape"].includes(key)) byId("search").blur();
   if (target === byId("search") && key === "Escape") update({ search: "" });
   if (target === byId("search") || target instanceof HTMLSelectElement) return;

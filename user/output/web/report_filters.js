@@ -45,7 +45,7 @@ export function setUpFilters() {
     byId("states").append(span("chip", span("swatch is-stall"), "Event loop stall"));
   }
   byId("mine").onchange = () => update({ mine: state.mine ? "" : 1, zoom: "" });
-  byId("search").oninput = () => update({ search: byId("search").value }, true);
+  byId("search").oninput = () => update({ search: byId("search").value, line: "" }, true);
   byId("reset").onclick = () => update({ ...DEFAULTS, view: state.view });
 }
 

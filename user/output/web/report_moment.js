@@ -10,9 +10,11 @@ import {
   threadLabel,
 } from "./report_model.js";
 import { link, pairOf, state } from "./report_state.js";
-import { byId, el, formatInstant, formatTime, span } from "./report_widgets.js";
+import { byId, counted, el, formatInstant, formatTime, span } from "./report_widgets.js";
 
 /** @typedef {import("./report_model.js").Thread} Thread */
+
+const HOLDER_ROWS = 3; // so that the waiter's stack is in view too
 
 /** An episode is exact, so it goes before the span. @param {Thread} thread @param {number} time */
 export function momentAt(thread, time) {
@@ -64,8 +66,11 @@ function stackList(id, heading, stack) {
     const name = func.path ? link({ view: "source", func: func.id, line }, func.name) : func.name;
     return el("li", { className: `of-${func.origin}` }, name, " ", span("muted", placeOf(frame)));
   });
-  const list = rows.length ? el("ol", {}, ...rows.reverse()) : span("muted", "No stack was seen.");
-  return el("div", { id }, el("h3", {}, heading), list);
+  const rest = rows.reverse().splice(id === "holder" ? HOLDER_ROWS : rows.length);
+  const list = rows.length ? el("ol", {}, ...rows) : span("muted", "No stack was seen.");
+  const summary = el("summary", { className: "muted" }, counted(rest.length, "more frame"));
+  const more = rest.length > 0 && el("details", {}, summary, el("ol", {}, ...rest));
+  return el("div", { id }, el("h3", {}, heading), list, more);
 }
 
 export function drawMoment() {

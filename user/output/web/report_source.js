@@ -63,11 +63,12 @@ function highlight(text) {
 }
 
 /** @param {Heat} heat */
-function opcodeList({ opcodes, own }) {
+function opcodeList({ opcodes }) {
+  const all = [...opcodes.values()].reduce((sum, weight) => sum + weight, 0);
   return [...opcodes]
     .sort((a, b) => b[1] - a[1])
     .slice(0, SHOWN_OPCODES)
-    .map(([name, weight]) => span("opcode", `${name} ${formatShare(weight, own)}`));
+    .map(([name, weight]) => span("opcode", `${name} ${formatShare(weight, all)}`));
 }
 
 /** @param {string[] | undefined} lines @param {number[]} sampled */
@@ -89,7 +90,12 @@ function listing(path, items) {
   const byOwn = [...heats].sort((a, b) => b[1].own - a[1].own);
   const most = byOwn.reduce((max, [, heat]) => Math.max(max, heat.total), 1);
   const hottest = byOwn.find(([, heat]) => heat.func === chosenFunc()) ?? byOwn.at(0);
-  const chosen = Number(state.line) || hottest?.[0];
+  const search = state.search.toLowerCase();
+  /** @param {number} number */
+  const isMatch = (number) =>
+    Boolean(search && lines?.[number - 1]?.toLowerCase().includes(search));
+  const firstMatch = lines?.findIndex((_, index) => isMatch(index + 1)) ?? -1;
+  const chosen = Number(state.line) || firstMatch + 1 || hottest?.[0];
 
   const rows = lineNumbers(lines, [...heats.keys()]).map((number, index, all) => {
     const heat = heats.get(number);
@@ -99,6 +105,7 @@ function listing(path, items) {
     const cells = [...figures, heat && stateBar(heat.byCategory, most), String(number), code];
     const row = tableRow(cells, { id: `line-${number}` });
     row.classList.toggle("chosen", number === chosen);
+    row.classList.toggle("match", isMatch(number));
     row.classList.toggle("after-gap", index > 0 && all[index - 1] < number - 1);
     if (heat && heat.own > 0) row.style.setProperty("--heat", String(heat.own / byOwn[0][1].own));
     return row;
@@ -125,7 +132,7 @@ export function sourceView({ items, whole }) {
     return tableRow(cells, { className: func.path === path ? "chosen" : "" });
   });
   const head = el("tr", {}, ...["Own", "Total", "File"].map((text) => el("th", {}, text)));
-  const list = el("aside", {}, el("table", { id: "files" }, head, ...rows));
+  const list = el("aside", { id: "files-pane" }, el("table", { id: "files" }, head, ...rows));
   return [el("div", { className: "split" }, listing(path, items), list)];
 }
 

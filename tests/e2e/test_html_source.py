@@ -1,0 +1,106 @@
+"""Which files get into the HTML report. The target names files that these tests have made."""
+
+import base64
+import json
+import os
+import re
+import tempfile
+import zlib
+from pathlib import Path
+
+import pytest
+
+import harness
+
+USER, GROUP, OTHER_GROUP = 61001, 61002, 61003
+
+# Keeps running code that claims to come from each file named.
+TARGET = """
+import os, sys
+if "ROOT" in os.environ:
+    os.chroot(os.environ["ROOT"])
+codes = [compile("for _ in range(50000): pass", path, "exec") for path in sys.argv[1:]]
+print(flush=True)
+while True:
+    for code in codes:
+        exec(code)
+"""
+
+
+@pytest.fixture(scope="module")
+def files():
+    with tempfile.TemporaryDirectory() as name:
+        directory = Path(name)
+        directory.chmod(0o755)
+        (directory / "closed").mkdir(0o700)
+        for path, mode, owner, group in [
+            ("public", 0o644, 0, 0),
+            ("own", 0o600, USER, GROUP),
+            ("shared", 0o640, 0, OTHER_GROUP),
+            ("private", 0o640, 0, 0),
+            ("closed/public", 0o644, 0, 0),
+        ]:
+            (directory / path).write_text(f"# {path}\n")
+            (directory / path).chmod(mode)
+            os.chown(directory / path, owner, group)
+        (directory / "link").symlink_to(directory / "private")
+        (directory / "large").write_text("#" * (5 << 20))
+        os.mkfifo(directory / "fifo")
+        yield directory
+
+
+NAMES = ["public", "own", "shared", "private", "closed/public", "link", "large", "fifo"]
+
+
+def embedded(page):
+    """Each file's text, or else why it is missing; None if source was not asked for."""
+    packed = re.search(r'id="data-sources">([^<]*)', page.read_text())[1]
+    sources = json.loads(zlib.decompress(base64.b64decode(packed)))
+    return sources and {each["path"]: each.get("text") or each["problem"] for each in sources}
+
+
+def profile(spawn, directory, paths, *options, **popen):
+    target = spawn(harness.interpreter("system"), "-c", TARGET, *paths, **popen)
+    target.stdout.readline()
+    files = ("-o", directory / "out.html", "-o", directory / "out.pybpf")
+    harness.run("record", "-r", 2000, "-d", 0.7, "-p", target.pid, *options, *files)
+    target.kill()
+    return embedded(directory / "out.html")
+
+
+@pytest.mark.parametrize("backend", ["bpf", "read"])
+def test_a_target_gets_in_only_the_regular_files_that_it_may_read(spawn, files, tmp_path, backend):
+    identity = {"user": USER, "group": GROUP, "extra_groups": [OTHER_GROUP], "cwd": files}
+    options = ("--source", "--backend", backend)
+    irregular = "it is not a regular file with text in it"
+    assert profile(spawn, tmp_path, [*NAMES, "/dev/null"], *options, **identity) == {
+        **{name: f"# {name}\n" for name in ("public", "own", "shared")},
+        **dict.fromkeys(("private", "closed/public", "link"), "permission was denied"),
+        **dict.fromkeys(("fifo", "/dev/null"), irregular),
+        "large": "it is larger than 4 MiB",
+    }
+
+
+def test_paths_stay_within_the_targets_root(spawn, files, tmp_path):
+    paths = ["/public", "/../own", str(files / "own")]
+    env = {"ROOT": str(files / "closed")}
+    assert profile(spawn, tmp_path, paths, "--source", env=env) == {
+        paths[0]: "# closed/public\n",
+        **dict.fromkeys(paths[1:], "there is no such file"),
+    }
+
+
+def test_source_is_left_out_until_a_replay_asks_and_is_then_read_as_the_invoker(
+    spawn, files, tmp_path
+):
+    paths = [str(files / name) for name in ("own", "private")]
+    assert profile(spawn, tmp_path, paths) is None
+    env = {**os.environ, "SUDO_UID": str(USER), "SUDO_GID": str(GROUP)}
+    page = tmp_path / "later"
+    harness.run("report", tmp_path / "out.pybpf", "--heatmap", "-o", page, env=env)
+    assert embedded(page) == {paths[0]: "# own\n", paths[1]: "permission was denied"}
+
+
+def test_source_without_a_report_is_refused(tmp_path):
+    result = harness.run("record", "--source", "-o", tmp_path / "a.svg", "--", "true", status=2)
+    assert "only the html format shows source" in result.stderr
