@@ -2,14 +2,16 @@
 
 BUILD ?= build
 ARCH ?= $(shell uname -m)
+# user/os/$(SYSTEM)/system.mk, if there is one, says how that system differs from Linux.
+SYSTEM ?= linux
 CLANG ?= clang
 # Ubuntu's bpftool on PATH is a wrapper that fails unless it has the running kernel's own build.
 BPFTOOL ?= $(firstword $(wildcard /usr/lib/linux-tools/*/bpftool /usr/sbin/bpftool) bpftool)
 CFLAGS ?= -O2 -g
 # `make WITH_BPF=` leaves the BPF backend out, and needs neither clang nor libbpf.
-WITH_BPF ?= yes
+WITH_BPF ?= $(filter linux,$(SYSTEM))
 # With `WITH_SYMBOLS=` too, --native only marks where C code stands, and libiberty is not needed.
-WITH_SYMBOLS ?= yes
+WITH_SYMBOLS ?= $(filter linux,$(SYSTEM))
 
 WARNINGS := -Wall -Wextra -Werror -Wshadow -Wstrict-prototypes -Wformat=2 -Wvla
 INCLUDES := -Iuser -I. -isystem $(BUILD)/generated
@@ -17,13 +19,19 @@ C_DIALECT := -std=gnu11 -D_GNU_SOURCE
 COMPILE = $(CC) $(C_DIALECT) $(WARNINGS) $(INCLUDES) $(CPPFLAGS) $(CFLAGS) -MD -MP
 SANITIZE := -O1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 LDLIBS := $(if $(WITH_BPF),-lbpf) $(if $(WITH_SYMBOLS),-liberty -llzma) -ldw -lelf -lz -lm
+OS_DIRECTORIES := linux posix
+LAYOUT_TABLE := layout_table.inc
+PROGRAM := pybpfprof
+.DEFAULT_GOAL := all
+-include user/os/$(SYSTEM)/system.mk
+INCLUDES += -DLAYOUT_TABLE='"cpython/$(LAYOUT_TABLE)"'
 
 # Version 3 of the instruction set has the 32-bit jumps that Linux 6.1's verifier needs to follow
 # our bounds checks.
 BPF_CFLAGS := -target bpf -mcpu=v3 -O2 -g -std=gnu11 -ffreestanding -Wall -Werror \
 	-DTARGET_$(ARCH) -Iuser -I. -idirafter /usr/include/$(shell $(CLANG) -print-multiarch)
 
-SOURCES := $(filter-out user/main.c,$(wildcard user/*/*.c user/os/linux/*.c user/os/posix/*.c user/capture/read/*.c \
+SOURCES := $(filter-out user/main.c,$(wildcard user/*/*.c $(OS_DIRECTORIES:%=user/os/%/*.c) user/capture/read/*.c \
 	user/capture/$(if $(WITH_BPF),bpf,no_bpf)/*.c \
 	user/native/$(if $(WITH_SYMBOLS),symbols,no_symbols)/*.c))
 SOURCES += $(wildcard $(if $(WITH_SYMBOLS),user/*/unwinding,user/capture/no_unwinding)/*.c)
@@ -36,17 +44,17 @@ UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(wildcard tests/unit/te
 .DELETE_ON_ERROR:
 .SECONDARY:
 
-all: $(BUILD)/pybpfprof
+all: $(BUILD)/$(PROGRAM)
 
-# The program prints its own man page, so a build for another CPU has none.
-ifeq ($(ARCH),$(shell uname -m))
+# The program prints its own man page, so a build for another CPU or system has none.
+ifeq ($(SYSTEM) $(ARCH),linux $(shell uname -m))
 all: $(BUILD)/pybpfprof.1
 endif
 
 $(BUILD)/pybpfprof.1: $(BUILD)/pybpfprof
 	$< manual > $@
 
-$(BUILD)/pybpfprof: $(BUILD)/obj/user/main.o $(BUILD)/obj/all.a
+$(BUILD)/$(PROGRAM): $(BUILD)/obj/user/main.o $(BUILD)/obj/all.a
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LDLIBS)
 
 $(BUILD)/obj/all.a: $(SOURCES:%.c=$(BUILD)/obj/%.o)
@@ -55,7 +63,7 @@ $(BUILD)/obj/all.a $(BUILD)/sanitized/all.a:
 	@rm -f $@
 	$(AR) qcs $@ $^
 
-$(BUILD)/obj/%.o: %.c | $(SKELETON) $(WEB_ASSETS)
+$(BUILD)/obj/%.o: %.c | $(SKELETON) $(WEB_ASSETS) $(GENERATED)
 	@mkdir -p $(@D)
 	$(COMPILE) -c -o $@ $<
 

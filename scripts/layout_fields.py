@@ -219,6 +219,7 @@ FIELDS = [
     Field("values_valid", {13: "PyDictValues.valid"}),
     Field("managed_dict", {11: "24", 13: "-MANAGED_DICT_OFFSET"}),
     Field("managed_values", {11: "32", 12: "24", 13: None}),
+    Field("long_size", {6: "sizeof(long)"}),
     # Traits. line_format counts through enum line_format.
     Field("line_format", {6: "0", 10: "1", 11: "2"}),
     Field("lasti_unit_bytes", {6: "1", 10: "2", 11: None}),

@@ -3,7 +3,7 @@
 
 Usage: layouts.py [--cc COMPILER] [--stdout] PREFIX...
 
-Each PREFIX is an installation with an include/python3.* directory. Probes are compiled and never
+Each PREFIX is an installation with an include directory. Probes are compiled and never
 run, so with a cross compiler the installations may be another machine's.
 
 The layout of a free-threaded build is derived from the usual headers. One that is given as a PREFIX
@@ -38,9 +38,9 @@ class Build:
 
     @classmethod
     def at(cls, prefix: Path) -> Build:
-        found = sorted(prefix.glob("include/python3*/patchlevel.h"))
+        found = sorted(prefix.glob("include/**/patchlevel.h"))
         if not found:
-            sys.exit(f"{prefix} has no include/python3.*/patchlevel.h")
+            sys.exit(f"{prefix} has no patchlevel.h under include")
         include = found[-1].parent
         text = found[-1].read_text()
         minor, patch = (
@@ -69,7 +69,8 @@ def compile_data(build: Build, compiler: str, definition: str) -> bytes:
         flags += ["-DPy_GIL_DISABLED=1"] * build.free_threaded
         compile_probe = [*shlex.split(compiler), *flags, "-xc", "-c", "-", "-o", str(probe)]
         subprocess.run(compile_probe, input=source, text=True, check=True)
-        extract = ["objcopy", "-Ielf64-little", "-Obinary", "-j.probe", str(probe), str(data)]
+        form = "elf64-little" if probe.read_bytes().startswith(b"\x7fELF") else "pe-x86-64"
+        extract = ["objcopy", f"-I{form}", "-Obinary", "-j.probe", str(probe), str(data)]
         subprocess.run(extract, check=True)
         return data.read_bytes()
 
@@ -99,7 +100,7 @@ def measure(build: Build, compiler: str) -> Column:
     probes = [expression(field, build, compiler) for field in FIELDS]
     probes += [published_expression(field, build) for field in FIELDS]
     data = compile_data(build, compiler, f"uint32_t probe[] = {{{', '.join(probes)}}};")
-    numbers = list(struct.unpack(f"<{len(probes)}I", data))
+    numbers = list(struct.unpack_from(f"<{len(probes)}I", data))
     return Column(numbers[: len(FIELDS)], numbers[len(FIELDS) :])
 
 

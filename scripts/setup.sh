@@ -2,7 +2,7 @@
 # Installs what is missing for the groups named, on Debian or Ubuntu. Run it as yourself: it calls
 # sudo for apt alone, and puts everything else in ~/.cache/pybpfprof.
 #
-# Usage: setup.sh build|lint|test|arm64|kernels|bench...
+# Usage: setup.sh build|lint|test|arm64|kernels|windows|wine|bench...
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -167,6 +167,7 @@ setup_build() {
 setup_lint() {
     setup_build
     apt_packages clang-tidy libcmocka-dev
+    conda_env actionlint actionlint=1.7.12
     tools_env
 }
 
@@ -184,6 +185,29 @@ setup_kernels() {
     guest_kernel
 }
 
+setup_windows() {
+    apt_packages make gcc-mingw-w64-x86-64-win32 libz-mingw-w64-dev libstb-dev
+}
+
+setup_wine() {
+    setup_windows
+    apt_packages wine wine64
+    tools_env
+    local version
+    for version in 3.12 3.14; do
+        conda_env "windows/$version" --platform win-64 "python=$version"
+        # Under Wine this would hide Lib, which has the standard library.
+        rm -rf "$cache/envs/windows/$version/lib"
+    done
+    [[ -f $cache/wine/.ready ]] && return
+    echo "setup: $cache/wine"
+    (
+        export WINEPREFIX=$cache/wine WINEDEBUG=-all WINEDLLOVERRIDES=mscoree,mshtml=
+        wine wineboot -i && wine winecfg -v win10 && wineserver -w
+    ) </dev/null
+    touch "$cache/wine/.ready"
+}
+
 # In one environment with Austin, it resolves to an older release.
 py_spy_env() {
     conda_env py-spy py-spy=0.4.2
@@ -192,6 +216,7 @@ py_spy_env() {
 setup_test() {
     setup_lint
     setup_kernels
+    setup_wine
     apt_packages "lib$(basename "$(realpath /usr/bin/python3)")-testsuite" runc \
         'chromium|chromium-browser' 'chromium-driver|chromium-chromedriver'
     interpreter_envs
@@ -215,12 +240,16 @@ setup_bench() {
 setup_layouts() {
     local name package
     setup_build
+    setup_windows
     while read -r name package; do
         conda_env "headers/$name" --no-deps "$package"
     done < <(grep '^[^#]' scripts/layout_releases.txt)
+    while read -r name package; do
+        conda_env "headers/windows/$name" --platform win-64 --no-deps "$package"
+    done < <(grep '^[^#]' scripts/layout_releases_windows.txt)
 }
 
-(($#)) || fail "name a group: build, lint, test, arm64, kernels, layouts or bench"
+(($#)) || fail "name a group: build, lint, test, arm64, kernels, windows, wine, layouts or bench"
 for group; do
     declare -F "setup_$group" >/dev/null || fail "there is no group '$group'"
     "setup_$group"

@@ -18,8 +18,8 @@ WEB_SCRIPTS = $(filter-out user/output/web/report_%,$(call find_files,user/outpu
 SHELL_SCRIPTS = .ci/run $(call find_files,scripts tests,*.sh)
 TIDY_SOURCES := $(wildcard user/main.c tests/bench/*.c tests/unit/*.c tests/tools/*.c) $(SOURCES) $(BPF_SOURCES)
 
-.PHONY: arm64 setup demo test test-e2e test-kernels bench layouts picture format lint
-.PHONY: lint-all lint-c lint-includes lint-python lint-shell lint-web
+.PHONY: arm64 windows setup demo test test-e2e test-kernels bench layouts picture format lint
+.PHONY: lint-all lint-c lint-includes lint-python lint-shell lint-web lint-workflows
 
 setup:
 	scripts/setup.sh test
@@ -31,12 +31,12 @@ demo:
 		/usr/bin/python3 tests/workloads/sales_report.py
 
 test: setup
-	$(MAKE) $(PARALLEL) all test-tools arm64 lint-all
+	$(MAKE) $(PARALLEL) all test-tools arm64 windows lint-all
 	$(MAKE) $(PARALLEL) --output-sync unit-tests
 	$(PYTEST) -n 2 --dist loadfile $(ARGS)
 
 test-e2e: setup
-	$(MAKE) $(PARALLEL) all test-tools arm64
+	$(MAKE) $(PARALLEL) all test-tools arm64 windows
 	$(PYTEST) $(ARGS)
 
 test-kernels:
@@ -48,6 +48,12 @@ test-kernels:
 arm64:
 	$(MAKE) --no-print-directory all ARCH=aarch64 BUILD=$(BUILD)/arm64 \
 		CC='aarch64-linux-gnu-gcc --sysroot=$(CACHE)/pybpfprof/arm64'
+
+MINGW := x86_64-w64-mingw32
+
+windows:
+	scripts/setup.sh windows
+	$(MAKE) $(PARALLEL) all SYSTEM=windows BUILD=$(BUILD)/windows CC=$(MINGW)-gcc AR=$(MINGW)-ar
 
 bench:
 	scripts/setup.sh bench
@@ -61,10 +67,15 @@ picture: setup
 
 HEADER_PREFIXES = \
 	$$(awk '/^[^\#]/ { print "$(CACHE)/pybpfprof/envs/headers/" $$1 }' scripts/layout_releases.txt)
+WINDOWS_HEADER_PREFIXES = $$(awk '/^[^\#]/ { print "$(CACHE)/pybpfprof/envs/headers/windows/" $$1 }' \
+	scripts/layout_releases_windows.txt)
 
 layouts:
 	scripts/setup.sh layouts
+	@mkdir -p $(BUILD)
 	python3 -B scripts/layouts.py $(HEADER_PREFIXES)
+	python3 -B scripts/layouts.py --cc '$(MINGW)-gcc -DMS_WIN64' --stdout $(WINDOWS_HEADER_PREFIXES) \
+		> $(BUILD)/windows.inc && mv $(BUILD)/windows.inc user/cpython/layout_table_windows.inc
 	python3 -B scripts/opcodes.py $(HEADER_PREFIXES)
 
 format:
@@ -78,7 +89,7 @@ lint:
 	scripts/setup.sh lint
 	$(MAKE) $(PARALLEL) lint-all
 
-lint-all: lint-includes lint-python lint-shell lint-web lint-c
+lint-all: lint-includes lint-python lint-shell lint-web lint-workflows lint-c
 
 lint-c: $(TIDY_SOURCES:%.c=$(BUILD)/tidy/%.ok)
 	@$(TOOLS)/clang-format --dry-run --Werror $(C_FILES)

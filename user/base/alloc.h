@@ -4,7 +4,7 @@
 #include <stdarg.h>
 #include <stddef.h>
 
-#define PRINTF_LIKE(format_at, args_at) __attribute__((format(printf, format_at, args_at)))
+#define PRINTF_LIKE(format_at, args_at) __attribute__((format(__printf__, format_at, args_at)))
 
 /* The memory is zeroed. */
 __attribute__((returns_nonnull)) void *xalloc(size_t size_bytes);

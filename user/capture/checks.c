@@ -33,7 +33,7 @@ static struct error *find_python(struct process *process, struct python *python,
 struct process *checks_add_target(struct check **checks, int pid, struct python *python)
 {
     AUTO(process) struct process *process = NULL;
-    struct error *error = process_open(pid, &process);
+    struct error *error = open_past_launchers(pid, &process);
     AUTO(heap) char *command = error ? NULL : process_command(process);
     if (!checks_add_outcome(checks, "command", error, command))
         return NULL;

@@ -88,3 +88,19 @@ uint64_t await_python(const struct process *process)
                 process_pid(process), name, PYTHON_GRACE_NS / NS_PER_S);
     return clock_monotonic_ns() + PYTHON_GRACE_NS;
 }
+
+struct error *open_past_launchers(int pid, struct process **out)
+{
+    for (;;) {
+        AUTO(process) struct process *process = NULL;
+        TRY(process_open(pid, &process));
+        pid = process_delegate(process);
+        struct python python = {0};
+        if (pid)
+            error_free(discover_python(process, &python, NULL));
+        if (!pid || python.state != RUNTIME_ABSENT) {
+            *out = TAKE(process);
+            return NULL;
+        }
+    }
+}

@@ -14,3 +14,6 @@ struct error *error_not_python(int pid, const char *name);
 
 /* Tells the user that a process gets a few seconds to load CPython. Returns when they end. */
 uint64_t await_python(const struct process *process);
+
+/* As process_open(), but a launcher (process_delegate()) stands for the program that it runs. */
+struct error *open_past_launchers(int pid, struct process **out);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/containers.h"
+#include "os/filename.h"
 
 enum {
     MAX_REMEMBERED = 1 << 14,
@@ -37,7 +38,7 @@ const char *packages_short_path(struct packages *packages, struct process *proce
     if (path[0] == '<')
         return path;
     for (size_t at = strlen(path); at-- > 0;)
-        if (path[at] == '/' && !is_package(packages, process, path, at))
+        if (filename_is_separator(path[at]) && !is_package(packages, process, path, at))
             return path + at + 1;
     return path;
 }

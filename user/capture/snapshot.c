@@ -34,7 +34,7 @@ static struct snapshot_thread *read_threads(const struct thread_reader *reader)
         if (!thread_read(reader, &located[i], &thread))
             continue;
         /* That is what `threading` will call it, if it is ever imported. */
-        if (!name && thread.tid == process_pid(process))
+        if (!name && thread.tid == process_main_thread(process))
             name = xstrdup("MainThread");
         thread.name = TAKE(name);
         if (thread.gil && is_held(threads, thread.gil))
@@ -210,7 +210,7 @@ struct error *snapshot_take(const int *pids, struct snapshot_options options, st
         TRY(add_host(snapshot, options));
     for (ptrdiff_t i = 0; i < arrlen(pids); i++) {
         AUTO(process) struct process *process = NULL;
-        TRY(process_open(pids[i], &process));
+        TRY(open_past_launchers(pids[i], &process));
         TRY((options.reach.subprocesses ? add_family : add_process)(snapshot, process, options));
     }
     *out = TAKE(snapshot);

@@ -189,7 +189,8 @@ static void find_cause(const struct thread_reader *reader, const struct thread_s
     out->state = STATE_GIL_WAIT;
     struct py_gil lock = gil_read(memory, layout, gil);
     if (lock.locked)
-        out->wait.gil_holder = memory_pointer(memory, lock.last_holder + layout->thread_id);
+        out->wait.gil_holder =
+            layout_long(layout, memory_pointer(memory, lock.last_holder + layout->thread_id));
 }
 
 enum thread_state thread_state_of(struct process *process, const struct runtime *runtime, int tid,

@@ -5,13 +5,13 @@
 #include "cli/destinations.h"
 #include "cli/pipeline.h"
 #include "cli/selection.h"
+#include "os/filename.h"
 #include "os/signals.h"
 
 /* What default outputs are named after. */
 static char *subject_of(const char *path)
 {
-    const char *slash = strrchr(path, '/');
-    const char *name = strcmp(path, "-") == 0 ? "stdin" : slash ? slash + 1 : path;
+    const char *name = strcmp(path, "-") == 0 ? "stdin" : filename_last_part(path);
     const char *dot = strrchr(name, '.');
     return xformat("%.*s", (int)(dot ? (size_t)(dot - name) : strlen(name)), name);
 }

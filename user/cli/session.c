@@ -7,6 +7,7 @@
 #include "base/units.h"
 #include "cli/command.h"
 #include "os/clock.h"
+#include "os/filename.h"
 #include "os/launch.h"
 #include "os/scratch.h"
 #include "os/signals.h"
@@ -80,8 +81,7 @@ char *session_subject(const struct session *session)
             break;
         }
     }
-    const char *slash = strrchr(path, '/');
-    const char *name = slash ? slash + 1 : path;
+    const char *name = filename_last_part(path);
     return xformat("%.*s", (int)(end - name), name);
 }
 

@@ -150,6 +150,8 @@ struct layout {
     uint32_t managed_dict;
     uint32_t managed_values;
 
+    uint32_t long_size; /* of C's long, which holds the ids of threads and the flags of types */
+
     /* Traits, which no header states */
     uint32_t line_format;
     uint32_t lasti_unit_bytes;
@@ -170,6 +172,12 @@ static inline bool layout_has(uint32_t member)
 /* The field at `offset` in the array `words`, which holds a copy of a struct; cast the result to
  * the field's width. Indexing wraps, which keeps a forged layout and the verifier within bounds. */
 #define FIELD(words, offset) ((words)[(offset) / 8 % (sizeof(words) / 8)] >> ((offset) % 8 * 8))
+
+/* The `unsigned long` that `word` begins with. */
+static inline uint64_t layout_long(const struct layout *layout, uint64_t word)
+{
+    return layout->long_size == sizeof(uint32_t) ? (uint32_t)word : word;
+}
 
 struct python_version {
     int major;

@@ -6,10 +6,11 @@
 
 #define __ ABSENT // NOLINT(bugprone-reserved-identifier): keeps the table's columns narrow
 
+/* The Makefile names the table of the system that we are built for. */
 #define BUILD(name, ...) static const int build_##name[] = {__VA_ARGS__};
 #define VALUE(...)
 #define PUBLISHED(...)
-#include "cpython/layout_table.inc"
+#include LAYOUT_TABLE
 #undef BUILD
 #undef VALUE
 #undef PUBLISHED
@@ -22,8 +23,18 @@ static const struct row {
 #define BUILD(...)
 #define VALUE(name, ...) {false, offsetof(struct layout, name), {__VA_ARGS__}},
 #define PUBLISHED(name, ...) {true, offsetof(struct layout, name), {__VA_ARGS__}},
-#include "cpython/layout_table.inc"
+#include LAYOUT_TABLE
 };
+
+#undef VALUE
+#undef PUBLISHED
+#define VALUE(...) 0,
+#define PUBLISHED(...)
+static const uint32_t one_of_each[] = {
+#include LAYOUT_TABLE
+};
+_Static_assert(sizeof(one_of_each) == offsetof(struct layout, thread_read_bytes),
+               "the table lacks a member: run `make layouts`");
 
 enum {
     DEBUG_OFFSETS_BYTES = 2048,

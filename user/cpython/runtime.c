@@ -59,6 +59,15 @@ enum runtime_state runtime_check(struct memory *memory, const struct runtime *ru
     return RUNTIME_LIVE;
 }
 
+/* An ident is a pointer, where a long can hold one. */
+static bool first_thread_has_ident(struct memory *memory, const struct layout *layout,
+                                   remote_addr interp)
+{
+    remote_addr first = memory_pointer(memory, interp + layout->interp_threads);
+    uint64_t ident = layout_long(layout, memory_pointer(memory, first + layout->thread_id));
+    return ident > (layout->long_size == sizeof(remote_addr) ? LEAST_POINTER : 0);
+}
+
 /* A stripped 3.6 does not name the head of its list. Among its variables, that is the pointer to an
  * interpreter whose first thread points back. */
 static remote_addr scan_for_interpreters(struct memory *memory, const struct layout *layout,
@@ -73,8 +82,7 @@ static remote_addr scan_for_interpreters(struct memory *memory, const struct lay
         bool on_heap = words[i] >= LEAST_POINTER && words[i] % 8 == 0 &&
                        (words[i] < range.start || words[i] >= range.end);
         if (on_heap && check_interp(memory, layout, words[i]) == RUNTIME_LIVE &&
-            memory_pointer(memory, memory_pointer(memory, words[i] + layout->interp_threads) +
-                                       layout->thread_id) > LEAST_POINTER)
+            first_thread_has_ident(memory, layout, words[i]))
             return range.start + i * sizeof(remote_addr);
     }
     return 0;

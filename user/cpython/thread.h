@@ -40,9 +40,10 @@ static inline bool py_thread_read(struct memory *memory, const struct layout *la
     out->address = address;
     out->next = FIELD(buffer->words, layout->thread_next);
     out->interp = FIELD(buffer->words, layout->thread_interp);
-    out->ident = FIELD(buffer->words, layout->thread_id);
-    out->native_id =
-        layout_has(layout->thread_native_id) ? FIELD(buffer->words, layout->thread_native_id) : 0;
+    out->ident = layout_long(layout, FIELD(buffer->words, layout->thread_id));
+    out->native_id = layout_has(layout->thread_native_id)
+                         ? layout_long(layout, FIELD(buffer->words, layout->thread_native_id))
+                         : 0;
     out->active = layout_has(layout->thread_status) &&
                   (FIELD(buffer->words, layout->thread_status) & layout->thread_active_mask);
     out->frame = out->cframe = out->outer_cframe = 0;
@@ -88,7 +89,8 @@ static inline bool py_thread_holds_gil(struct memory *memory, const struct runti
      */
     return holder == thread->address ||
            (memory_pointer(memory, holder + layout->thread_interp) != thread->interp &&
-            memory_pointer(memory, holder + layout->thread_id) == thread->ident);
+            layout_long(layout, memory_pointer(memory, holder + layout->thread_id)) ==
+                thread->ident);
 }
 
 /* Whether another thread has stopped the world, and this one may not run Python code. */

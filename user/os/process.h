@@ -34,6 +34,13 @@ int *process_list(void);
 /* Likewise of its children, theirs and so on, each after its parent. */
 int *process_descendants(const struct process *process);
 
+/* Windows has no exec, so there a launcher runs the real program as its child and waits. Returns
+ * that child, or 0 if there is none or this is no such launcher. */
+int process_delegate(const struct process *process);
+
+/* The id of the thread that it started with. */
+int process_main_thread(const struct process *process);
+
 /* False from the moment that the thread starts to exit, before its stack can pass to another. */
 bool process_has_thread(const struct process *process, int tid);
 

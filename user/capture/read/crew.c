@@ -136,7 +136,7 @@ static struct member *enlist(struct crew *crew, int tid, uint64_t time_ns)
 {
     struct member *member = xalloc(sizeof(*member));
     /* That is what `threading` will call it, if it is ever imported. */
-    const char *name = tid == process_pid(crew->round.process) ? "MainThread" : "";
+    const char *name = tid == process_main_thread(crew->round.process) ? "MainThread" : "";
     member->id = roster_add_thread(crew->outlet->roster, time_ns, crew->id, tid, name);
     arrput(crew->threads, &member->watched);
     return member;

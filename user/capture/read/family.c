@@ -157,27 +157,11 @@ static void note_failure(struct family *family, struct relative *relative, struc
     error_free(why);
 }
 
-static void look(struct family *family, struct relative *relative, uint64_t now_ns)
-{
-    struct python python;
-    struct error *why = examine(relative, &python);
-    relative->look_interval_ns =
-        MIN(MAX(relative->look_interval_ns * 5 / 4, FIRST_LOOK_INTERVAL_NS), LAST_LOOK_INTERVAL_NS);
-    relative->next_look_ns = now_ns + relative->look_interval_ns;
-    if (why) {
-        note_failure(family, relative, why);
-        return;
-    }
-    family->has_python = true;
-    if (python.state == RUNTIME_LIVE && has_own_threads(relative->process, &python.runtime))
-        begin_image(family, relative, &python, now_ns);
-}
-
 /* Leaves one that is there already as it is. */
 static struct error *add(struct family *family, int pid, bool is_named, struct relative **out)
 {
     AUTO(process) struct process *process = NULL;
-    TRY(process_open(pid, &process));
+    TRY((is_named ? open_past_launchers : process_open)(pid, &process));
     pid = process_pid(process);
     if ((*out = hmget(family->relatives, pid)))
         return NULL;
@@ -187,6 +171,26 @@ static struct error *add(struct family *family, int pid, bool is_named, struct r
     (*out)->is_named = is_named;
     hmput(family->relatives, pid, *out);
     return NULL;
+}
+
+static void look(struct family *family, struct relative *relative, uint64_t now_ns)
+{
+    struct python python;
+    struct error *why = examine(relative, &python);
+    relative->look_interval_ns =
+        MIN(MAX(relative->look_interval_ns * 5 / 4, FIRST_LOOK_INTERVAL_NS), LAST_LOOK_INTERVAL_NS);
+    relative->next_look_ns = now_ns + relative->look_interval_ns;
+    if (why) {
+        bool may_delegate = relative->is_named && why->kind == ERROR_NOT_PYTHON;
+        int delegate = may_delegate ? process_delegate(relative->process) : 0;
+        note_failure(family, relative, why);
+        if (delegate)
+            error_free(add(family, delegate, true, &relative));
+        return;
+    }
+    family->has_python = true;
+    if (python.state == RUNTIME_LIVE && has_own_threads(relative->process, &python.runtime))
+        begin_image(family, relative, &python, now_ns);
 }
 
 struct error *family_add_running(struct family *family, int pid)

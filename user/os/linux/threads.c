@@ -125,3 +125,8 @@ void cpu_leave(void)
         sched_setaffinity(0, sizeof(own_cpus), &own_cpus);
     joined_cpu = -1;
 }
+
+int process_main_thread(const struct process *process)
+{
+    return process_pid(process);
+}

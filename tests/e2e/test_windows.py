@@ -1,0 +1,226 @@
+"""The Windows program on Windows CPython. On Linux both run under Wine.
+
+Elsewhere they run as they are, with the interpreter that runs pytest. TestAnySystem asks nothing of
+Windows, so it serves macOS too.
+"""
+
+import contextlib
+import itertools
+import json
+import os
+import runpy
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from harness import BINARY, CACHE, WORKLOADS, wait_until
+from profiles import Profile, names
+
+UNDER_WINE = sys.platform == "linux"
+VERSIONS = ("3.12", "3.14") if UNDER_WINE else ("{}.{}".format(*sys.version_info),)
+PROFILER = BINARY.parent / "windows/pybpfprof.exe" if UNDER_WINE else BINARY
+SCENES = WORKLOADS / "windows_scenes.py"
+CALL_CHAIN = WORKLOADS / "call_chain.py"
+CALLERS = {**runpy.run_path(str(CALL_CHAIN))["CALLERS"], "main": {"<module>"}}
+FAILED_READS = ("between_frames", "memory_unreadable", "torn", "not_stopped")
+WINE_SETTINGS = {"WINEPREFIX": str(CACHE / "wine"), "WINEDEBUG": "-all", "LC_ALL": "C.UTF-8"}
+
+
+def python_of(version=VERSIONS[-1]):
+    return CACHE / "envs/windows" / version / "python.exe" if UNDER_WINE else Path(sys.executable)
+
+
+def spell(word):
+    is_foreign = UNDER_WINE and isinstance(word, Path)
+    return "Z:" + str(word).replace("/", "\\") if is_foreign else str(word)
+
+
+@contextlib.contextmanager
+def started(*command, **options):
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    words = ["wine"] * UNDER_WINE + list(map(spell, command))
+    options = {**pipes, "encoding": "utf-8", "env": os.environ | WINE_SETTINGS, **options}
+    with subprocess.Popen(words, **options) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def run(*command, status=0, **options):
+    with started(*command, **options) as process:
+        stdout, stderr = process.communicate(timeout=120)
+    assert process.returncode == status, stderr
+    return stdout, stderr
+
+
+def record(directory, *arguments, **options):
+    path = directory / "profile.jsonl"
+    printed = run(PROFILER, "record", "-o", path, *arguments, **options)
+    return Profile(path.read_text("utf-8"), *printed)
+
+
+def replay(recording):
+    return Profile(run(PROFILER, "report", recording, "-f", "jsonl", "-o", "-")[0])
+
+
+@contextlib.contextmanager
+def busy(python):
+    with started(python, SCENES, "busy") as target:
+        target.id = json.loads(target.stdout.readline())
+        try:
+            yield target
+        finally:
+            target.stdin.close()
+
+
+def is_running(target):
+    """Hangs, until the test times out, if either of its threads is suspended."""
+    print(file=target.stdin, flush=True)
+    return json.loads(target.stdout.readline()) == "running"
+
+
+def await_samples(recording):
+    """A recording is at its path from the start, and grows each second."""
+    first_size = wait_until(lambda: recording.exists() and recording.stat().st_size)
+    wait_until(lambda: recording.stat().st_size > first_size)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _wine_stays_up():
+    """Wine's services would otherwise start for each test, and keep its pipes open."""
+    if not UNDER_WINE:
+        yield
+        return
+    assert (CACHE / "wine/.ready").exists(), "Wine is missing: run `make setup`"
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    run("cmd", "/c", "exit", **quiet)
+    with started("cmd", **quiet):
+        yield
+
+
+@pytest.fixture(scope="module", params=VERSIONS)
+def version(request):
+    return request.param
+
+
+@pytest.fixture
+def target():
+    with busy(python_of()) as process:
+        yield process
+
+
+class TestAnySystem:
+    def test_no_stack_is_torn_and_no_read_fails_in_5000_samples(self, version, tmp_path):
+        stacks = []
+        while len(stacks) < 5000:
+            profile = record(
+                tmp_path, "-r", 1000, "--no-gc", "--", python_of(version), CALL_CHAIN, 2
+            )
+            assert not any(profile.end["lost"][reason] for reason in FAILED_READS), profile.end
+            found = [
+                names(sample)
+                for sample in profile.samples
+                if any(frame["file"] == CALL_CHAIN.name for frame in sample["stack"])
+            ]
+            assert found, profile.stderr
+            stacks += found
+
+        def is_possible(stack):
+            calls = itertools.pairwise(stack)
+            return stack[0] == "<module>" and all(a in CALLERS.get(b, ()) for a, b in calls)
+
+        assert {name for stack in stacks for name in stack} >= CALLERS.keys()
+        assert [stack for stack in stacks if not is_possible(stack)] == []
+
+    def test_dump_names_threads_and_variables(self, version):
+        with busy(python_of(version)) as target:
+            text, _ = run(PROFILER, "dump", "-p", target.id, "--locals")
+        for expected in (version, "MainThread", "wärter", "busy (windows_scenes.py:", "größe"):
+            assert expected in text
+
+    def test_doctor_finds_no_bad_read_after_a_confirmed_stop(self, target):
+        text, _ = run(PROFILER, "doctor", "-p", target.id, "--reads")
+        (line,) = (line for line in text.splitlines() if "confirmed stop" in line)
+        assert " 0.0% failed,   0.0% torn" in line
+
+    def test_threads_and_the_process_may_end_at_any_moment(self, tmp_path):
+        options = ("-r", 1000, "--mode", "wall", "--exit-status")
+        profile = record(tmp_path, *options, "--", python_of(), SCENES, "churn", status=7)
+        assert len({sample["tid"] for sample in profile.under("spin")}) >= 5
+
+    def test_subprocesses_are_followed(self, tmp_path):
+        profile = record(tmp_path, "-s", "--", python_of(), SCENES, "parent")
+        assert {sample["pid"] for sample in profile.under("brief")} == {profile.truth["pid"]}
+
+    def test_paths_and_arguments_arrive_unchanged(self, tmp_path):
+        directory = tmp_path / "año 日本語"
+        directory.mkdir()
+        script = Path(shutil.copy(SCENES, directory / "сцена.py"))
+        words = ["", "a b", 'say "hi"', "dir \\", 'x\\"y', "*", "日本語🐍"]
+        profile = record(directory, "--", python_of(), script, "brief", *words)
+        assert profile.truth["words"] == words
+        assert profile.under("brief")[0]["stack"][0]["file"] == script.name
+
+    def test_a_recording_replays_through_stdout(self, target, tmp_path):
+        recording = tmp_path / "größe.pybpf"
+        profile = record(tmp_path, "-o", recording, "-p", target.id, "-d", "1s")
+        assert len(replay(recording).under("busy")) == len(profile.under("busy")) > 0
+
+    def test_the_target_runs_on_when_the_profiler_is_killed(self, target, tmp_path):
+        # At this rate nearly all of the time is spent in a pause.
+        for attempt in range(4):
+            recording = tmp_path / f"{attempt}.pybpf"
+            options = ("-p", target.id, "-r", 10000, "--mode", "wall", "-o", recording)
+            with started(PROFILER, "record", *options):
+                await_samples(recording)
+            assert is_running(target)
+
+
+def test_ticks_come_faster_than_the_system_clock(target, tmp_path):
+    profile = record(tmp_path, "-p", target.id, "-r", 1000, "-d", "2s")
+    times = sorted(sample["time_ns"] for sample in profile.under("busy"))
+    assert min(b - a for a, b in itertools.pairwise(times)) < 10_000_000
+    # Under Wine the reads of one sample take longer than the period.
+    assert len(times) > (0 if UNDER_WINE else 1000)
+
+
+def test_ctrl_c_ends_the_recording_and_keeps_it(target, tmp_path):
+    recording = tmp_path / "profile.pybpf"
+    # Wine turns SIGINT into Ctrl-C. Windows can send only Ctrl-Break to a single program.
+    sender = () if UNDER_WINE else (python_of(), SCENES, "interrupt")
+    with started(*sender, PROFILER, "record", "-p", target.id, "-o", recording) as profiler:
+        await_samples(recording)
+        if UNDER_WINE:
+            profiler.send_signal(signal.SIGINT)
+        _, stderr = profiler.communicate("\n", timeout=60)
+    assert profiler.returncode == 0, stderr
+    assert replay(recording).under("busy")
+    assert is_running(target)
+
+
+class TestVirtualEnvironment:
+    @pytest.fixture(scope="class")
+    @classmethod
+    def launcher(cls, tmp_path_factory):
+        directory = tmp_path_factory.mktemp("venv")
+        # Wine 8 lacks CopyFile2, and shutil does without.
+        script = "import _winapi, venv; vars(_winapi).pop('CopyFile2', 0); venv.create('.')"
+        run(python_of(), "-c", script, cwd=directory)
+        return directory / "Scripts/python.exe"
+
+    def test_record_follows_the_launcher_that_it_runs(self, launcher, tmp_path):
+        profile = record(tmp_path, "--", launcher, SCENES, "brief")
+        assert {sample["pid"] for sample in profile.under("brief")} == {profile.truth["pid"]}
+
+    def test_the_launcher_stands_for_its_child(self, launcher):
+        script = (
+            "import os, subprocess, sys; print(os.getpid(), flush=True);"
+            "subprocess.run([sys.argv[1], 'dump', '-p', str(os.getppid())])"
+        )
+        text, _ = run(launcher, "-c", script, PROFILER)
+        assert f"Process {text.split()[0]}:" in text

@@ -1,0 +1,142 @@
+#include "os/windows/guard.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#define GUARD_COMMAND "pybpfprof-guard"
+
+enum {
+    MAX_COVERED = 1 << 16,
+    START_PATIENCE_MS = 30000,
+};
+
+struct ledger {
+    volatile LONG count;
+    volatile struct {
+        DWORD pid;
+        DWORD tid; /* 0 once it has been resumed */
+    } threads[MAX_COVERED];
+};
+
+static struct {
+    HANDLE section;
+    struct ledger *ledger;
+    HANDLE ready; /* an event */
+    HANDLE process;
+} guard;
+
+static HANDLE copy_from(HANDLE owner, uintptr_t handle)
+{
+    HANDLE copy = NULL;
+    DuplicateHandle(owner, (HANDLE)handle, GetCurrentProcess(), &copy, 0, FALSE,
+                    DUPLICATE_SAME_ACCESS);
+    return copy;
+}
+
+/* The guard's whole life, in place of main(). It inherits no handle, so that it keeps no pipe of
+ * ours open. A thread that is listed but not suspended takes no harm from being resumed. */
+__attribute__((constructor)) static void serve_if_guard(void)
+{
+    DWORD pid;
+    uintptr_t section, ready;
+    if (sscanf(GetCommandLineA(), GUARD_COMMAND " %lu %" SCNuPTR " %" SCNuPTR, &pid, &section,
+               &ready) != 3)
+        return;
+    HANDLE profiler = OpenProcess(SYNCHRONIZE | PROCESS_DUP_HANDLE, FALSE, pid);
+    const struct ledger *ledger =
+        MapViewOfFile(copy_from(profiler, section), FILE_MAP_READ, 0, 0, sizeof(*ledger));
+    if (!ledger || !SetEvent(copy_from(profiler, ready)))
+        ExitProcess(1);
+
+    WaitForSingleObject(profiler, INFINITE);
+    for (LONG i = 0; i < ledger->count; i++) {
+        AUTO(handle)
+        HANDLE thread = OpenThread(THREAD_SUSPEND_RESUME | THREAD_QUERY_LIMITED_INFORMATION, FALSE,
+                                   ledger->threads[i].tid);
+        if (thread && GetProcessIdOfThread(thread) == ledger->threads[i].pid)
+            ResumeThread(thread);
+    }
+    ExitProcess(0);
+}
+
+static struct error *no_guard(const char *cause)
+{
+    return error_new(ERROR_FAILED,
+                     "cannot start the process that resumes the target if we are killed: %s. Add "
+                     "--nonblocking, which never pauses it.",
+                     cause);
+}
+
+/* With no console it gets no Ctrl-C, and outside our job it is not killed with us. */
+static bool spawn(DWORD flags)
+{
+    static WCHAR program[32768];
+    WCHAR line[128];
+    STARTUPINFOW startup = {.cb = sizeof(startup)};
+    PROCESS_INFORMATION child;
+    GetModuleFileNameW(NULL, program, ARRAYSIZE(program));
+    swprintf(line, ARRAYSIZE(line), L"" GUARD_COMMAND " %lu %llu %llu", GetCurrentProcessId(),
+             (uintptr_t)guard.section, (uintptr_t)guard.ready);
+    if (!CreateProcessW(program, line, NULL, NULL, FALSE, DETACHED_PROCESS | flags, NULL, NULL,
+                        &startup, &child))
+        return false;
+    CloseHandle(child.hThread);
+    guard.process = child.hProcess;
+    return true;
+}
+
+struct error *guard_start(void)
+{
+    if (guard.process && !handle_has_ended(guard.process))
+        return NULL;
+    if (!guard.ledger) {
+        guard.ready = CreateEventA(NULL, TRUE, FALSE, NULL);
+        guard.section = CreateFileMappingA(INVALID_HANDLE_VALUE, NULL, PAGE_READWRITE, 0,
+                                           sizeof(struct ledger), NULL);
+        guard.ledger = MapViewOfFile(guard.section, FILE_MAP_WRITE, 0, 0, 0);
+    }
+    handle_cleanup(&guard.process);
+    guard.process = NULL;
+    /* Not every job lets its members go. */
+    bool started =
+        guard.ledger && ResetEvent(guard.ready) && (spawn(CREATE_BREAKAWAY_FROM_JOB) || spawn(0));
+    return started ? NULL : no_guard(win32_cause(GetLastError()));
+}
+
+/* One that has been killed is replaced. */
+static struct error *await_guard(void)
+{
+    for (int tries = 0; tries < 2; tries++) {
+        HANDLE either[] = {guard.process, guard.ready};
+        if (guard.process &&
+            WaitForMultipleObjects(2, either, FALSE, START_PATIENCE_MS) == WAIT_OBJECT_0 + 1)
+            return NULL;
+        TRY(guard_start());
+    }
+    return no_guard("it does not answer");
+}
+
+struct error *guard_cover(int pid, int tid)
+{
+    if (!guard.ledger || !guard.ledger->count)
+        TRY(await_guard());
+    struct ledger *ledger = guard.ledger;
+    if (ledger->count == MAX_COVERED)
+        return error_new(ERROR_UNSUPPORTED, "cannot pause over %d threads. Add --nonblocking.",
+                         MAX_COVERED);
+    ledger->threads[ledger->count].pid = pid;
+    ledger->threads[ledger->count].tid = tid;
+    ledger->count++;
+    return NULL;
+}
+
+void guard_uncover(int tid)
+{
+    struct ledger *ledger = guard.ledger;
+    LONG i = ledger->count - 1;
+    while (ledger->threads[i].tid != (DWORD)tid)
+        i--;
+    ledger->threads[i].tid = 0;
+    while (ledger->count && !ledger->threads[ledger->count - 1].tid)
+        ledger->count--;
+}

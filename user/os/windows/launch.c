@@ -1,0 +1,157 @@
+#include "os/launch.h"
+
+#include <io.h>
+#include <string.h>
+
+#include "base/containers.h"
+#include "base/units.h"
+#include "os/windows/win32.h"
+
+#define FIRST_EXCEPTION_STATUS 0xC0000000
+
+enum {
+    STATUS_TERMINATED = 143, /* as a POSIX shell reports SIGTERM */
+    STATUS_INTERRUPTED = 130,
+    REQUEST_CHECK_MS = 10,
+};
+
+struct launch {
+    PROCESS_INFORMATION child;
+    HANDLE job;
+    char exception[32];
+};
+
+static void append_repeated(char **line, char character, size_t count)
+{
+    while (count--)
+        arrput(*line, character);
+}
+
+/* A program splits its own command line, and backslashes escape only where a quote follows them. */
+static void append_word(char **line, const char *word)
+{
+    bool is_quoted = !*word || strpbrk(word, " \t\n\v");
+    size_t backslashes = 0;
+    append_repeated(line, '"', is_quoted);
+    for (; *word; word++) {
+        append_repeated(line, '\\', *word == '"' ? backslashes + 1 : 0);
+        backslashes = *word == '\\' ? backslashes + 1 : 0;
+        arrput(*line, *word);
+    }
+    append_repeated(line, '\\', is_quoted ? backslashes : 0);
+    append_repeated(line, '"', is_quoted);
+}
+
+static HANDLE inheritable(HANDLE handle)
+{
+    HANDLE us = GetCurrentProcess(), copy = NULL;
+    DuplicateHandle(us, handle, us, &copy, 0, TRUE, DUPLICATE_SAME_ACCESS);
+    return copy;
+}
+
+static struct error *launch_error(const char *program, DWORD code)
+{
+    const char *extension = strrchr(program, '.');
+    const char *remedy = "";
+    if (extension && strcasecmp(extension, ".py") == 0)
+        remedy = ". Name the interpreter too: -- python SCRIPT";
+    else if (code == ERROR_FILE_NOT_FOUND && !strpbrk(program, "\\/"))
+        remedy = ". It is not on PATH: give the full path";
+    return error_new(ERROR_FAILED, "cannot run %s: %s%s", program, win32_cause(code), remedy);
+}
+
+/* While it is held, it must not outlive us: nobody else would ever let it go. */
+static void tie_to_us(const struct launch *launch, bool is_tied)
+{
+    JOBOBJECT_EXTENDED_LIMIT_INFORMATION limits = {
+        .BasicLimitInformation.LimitFlags = JOB_OBJECT_LIMIT_SILENT_BREAKAWAY_OK |
+                                            JOB_OBJECT_LIMIT_BREAKAWAY_OK |
+                                            (is_tied ? JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE : 0)};
+    SetInformationJobObject(launch->job, JobObjectExtendedLimitInformation, &limits,
+                            sizeof(limits));
+}
+
+struct error *launch_hold(char *const *argv, FILE *transcript, struct launch **out)
+{
+    AUTO(array) char *line = NULL;
+    for (char *const *word = argv; *word; word++) {
+        append_word(&line, *word);
+        arrput(line, word[1] ? ' ' : '\0');
+    }
+    AUTO(handle) HANDLE nothing = NULL;
+    if (transcript)
+        nothing = CreateFileA("NUL", GENERIC_READ, FILE_SHARE_READ, NULL, OPEN_EXISTING, 0, NULL);
+    HANDLE file = transcript ? (HANDLE)_get_osfhandle(fileno(transcript)) : NULL;
+    AUTO(handle) HANDLE input = inheritable(file ? nothing : GetStdHandle(STD_INPUT_HANDLE));
+    AUTO(handle) HANDLE output = inheritable(file ? file : GetStdHandle(STD_OUTPUT_HANDLE));
+    AUTO(handle) HANDLE errors = inheritable(file ? file : GetStdHandle(STD_ERROR_HANDLE));
+    STARTUPINFOA startup = {.cb = sizeof(startup),
+                            .dwFlags = STARTF_USESTDHANDLES,
+                            .hStdInput = input,
+                            .hStdOutput = output,
+                            .hStdError = errors};
+
+    AUTO(heap) struct launch *launch = xalloc(sizeof(*launch));
+    if (!CreateProcessA(NULL, line, NULL, NULL, TRUE, CREATE_SUSPENDED, NULL, NULL, &startup,
+                        &launch->child))
+        return launch_error(argv[0], GetLastError());
+    launch->job = CreateJobObjectA(NULL, NULL);
+    tie_to_us(launch, true);
+    AssignProcessToJobObject(launch->job, launch->child.hProcess);
+    *out = TAKE(launch);
+    return NULL;
+}
+
+int launch_pid(const struct launch *launch)
+{
+    return (int)launch->child.dwProcessId;
+}
+
+struct error *launch_release(struct launch *launch)
+{
+    ResumeThread(launch->child.hThread);
+    tie_to_us(launch, false);
+    return NULL;
+}
+
+static bool terminate(HANDLE process)
+{
+    bool was_running = !handle_has_ended(process) && TerminateProcess(process, STATUS_TERMINATED);
+    if (was_running)
+        WaitForSingleObject(process, INFINITE);
+    return was_running;
+}
+
+/* The console has given Ctrl-C to the command too. There is no other way to ask it to end. */
+struct launch_result launch_end(struct launch *launch, enum stop_request request, uint64_t grace_ns)
+{
+    HANDLE process = launch->child.hProcess;
+    while (request == STOP_NONE && WaitForSingleObject(process, REQUEST_CHECK_MS) == WAIT_TIMEOUT)
+        request = signals_stop_request();
+    bool was_asked = request == STOP_KEYBOARD;
+    if (was_asked)
+        WaitForSingleObject(process, (DWORD)(grace_ns / NS_PER_MS));
+    if (terminate(process))
+        return (struct launch_result){was_asked ? LAUNCH_KILLED : LAUNCH_STOPPED, STATUS_TERMINATED,
+                                      "Terminated"};
+
+    DWORD status = 0;
+    GetExitCodeProcess(process, &status);
+    if (was_asked && status == STATUS_CONTROL_C_EXIT)
+        return (struct launch_result){LAUNCH_STOPPED, STATUS_INTERRUPTED, "Interrupt"};
+    if (status < FIRST_EXCEPTION_STATUS || status >> 28 == 0xF) /* as exit(-1) gives */
+        return (struct launch_result){.fate = LAUNCH_EXITED, .status = (int)status};
+    snprintf(launch->exception, sizeof(launch->exception), "exception 0x%08lX", status);
+    return (struct launch_result){LAUNCH_SIGNALLED, (int)status, launch->exception};
+}
+
+void launch_free(struct launch *launch)
+{
+    if (!launch)
+        return;
+    terminate(launch->child.hProcess);
+    CloseHandle(launch->child.hThread);
+    CloseHandle(launch->child.hProcess);
+    handle_cleanup(&launch->job);
+    free(launch);
+}

@@ -1,0 +1,201 @@
+#include "os/outfile.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <io.h>
+#include <string.h>
+
+#include "os/filename.h"
+#include "os/windows/win32.h"
+
+enum {
+    MAX_NAMES_TRIED = 10000,
+    BUFFER_BYTES = 64 * 1024,
+    SHARE_ALL = FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE,
+};
+
+struct outfile {
+    char *name;
+    char *created; /* what we made, until it is committed; else NULL */
+    bool replaces; /* `created` is a temporary name, to become `name` */
+    bool is_published;
+    bool is_abandoned;
+    FILE *stream;
+    char buffer[BUFFER_BYTES];
+};
+
+static struct error *refusal(const struct outfile *file, const char *cause)
+{
+    return error_new(ERROR_FAILED, "cannot write %s: %s. Choose another path with -o", file->name,
+                     cause);
+}
+
+static struct outfile *outfile_new(const char *name)
+{
+    struct outfile *file = xalloc(sizeof(*file));
+    file->name = xstrdup(name);
+    return file;
+}
+
+/* Sharing everything lets the file be read and renamed while it is open. */
+static HANDLE open_to_write(const char *path, DWORD disposition)
+{
+    return CreateFileA(path, GENERIC_WRITE, SHARE_ALL, NULL, disposition, 0, NULL);
+}
+
+static struct error *add_stream(struct outfile *file, HANDLE handle)
+{
+    file->stream = fdopen(_open_osfhandle((intptr_t)handle, O_WRONLY | O_NOINHERIT), "wb");
+    if (!file->stream)
+        return refusal(file, strerror(errno));
+    setvbuf(file->stream, file->buffer, _IOFBF, sizeof(file->buffer));
+    return NULL;
+}
+
+/* Creates the first of STEM.EXT, STEM-2.EXT, ... that is not there yet. */
+static struct error *create(struct outfile *file, const char *stem, const char *extension)
+{
+    for (int n = 1;; n++) {
+        AUTO(heap) char *name = NULL;
+        name = n == 1 ? xformat("%s%s", stem, extension) : xformat("%s-%d%s", stem, n, extension);
+        HANDLE handle = open_to_write(name, CREATE_NEW);
+        if (handle != INVALID_HANDLE_VALUE) {
+            file->created = TAKE(name);
+            return add_stream(file, handle);
+        }
+        if (GetLastError() != ERROR_FILE_EXISTS || n == MAX_NAMES_TRIED)
+            return refusal(file, win32_cause(GetLastError()));
+    }
+}
+
+static struct error *open_named(struct outfile *file)
+{
+    /* This finds now what would make the rename fail at the end. */
+    AUTO(handle) HANDLE existing = open_to_write(file->name, OPEN_EXISTING);
+    if (existing == INVALID_HANDLE_VALUE && GetLastError() != ERROR_FILE_NOT_FOUND)
+        return refusal(file, win32_cause(GetLastError()));
+    if (existing != INVALID_HANDLE_VALUE && GetFileType(existing) != FILE_TYPE_DISK)
+        return add_stream(file, TAKE(existing));
+
+    int directory_length = (int)(filename_last_part(file->name) - file->name);
+    AUTO(heap) char *stem = NULL;
+    stem = xformat("%.*s.pybpfprof-%lu", directory_length, file->name, GetCurrentProcessId());
+    file->replaces = true;
+    return create(file, stem, ".tmp");
+}
+
+static struct error *open_stdout(struct outfile *file)
+{
+    HANDLE us = GetCurrentProcess(), copy;
+    if (!DuplicateHandle(us, GetStdHandle(STD_OUTPUT_HANDLE), us, &copy, 0, FALSE,
+                         DUPLICATE_SAME_ACCESS))
+        return refusal(file, "it is not open for writing");
+    return add_stream(file, copy);
+}
+
+struct error *outfile_open(const char *path, struct outfile **out)
+{
+    bool is_stdout = strcmp(path, "-") == 0;
+    AUTO(outfile) struct outfile *file = outfile_new(is_stdout ? "stdout" : path);
+    TRY(is_stdout ? open_stdout(file) : open_named(file));
+    *out = TAKE(file);
+    return NULL;
+}
+
+struct error *outfile_open_new(const char *stem, const char *extension, struct outfile **out)
+{
+    AUTO(heap) char *name = xformat("%s%s", stem, extension);
+    AUTO(outfile) struct outfile *file = outfile_new(name);
+    TRY(create(file, stem, extension));
+    free(file->name);
+    file->name = xstrdup(file->created);
+    *out = TAKE(file);
+    return NULL;
+}
+
+FILE *outfile_stream(const struct outfile *file)
+{
+    return file->stream;
+}
+
+const char *outfile_name(const struct outfile *file)
+{
+    return file->name;
+}
+
+bool outfile_has_failed(const struct outfile *file)
+{
+    return file->is_abandoned || (file->stream && ferror(file->stream));
+}
+
+bool outfile_collides(const struct outfile *a, const struct outfile *b)
+{
+    return b->replaces && outfile_replaces(a, b->name);
+}
+
+bool outfile_replaces(const struct outfile *file, const char *path)
+{
+    AUTO(heap) char *ours = _fullpath(NULL, file->name, 0);
+    AUTO(heap) char *other = _fullpath(NULL, path, 0);
+    return file->replaces && ours && other && lstrcmpiA(ours, other) == 0;
+}
+
+static bool take_final_name(const struct outfile *file)
+{
+    return !file->replaces || MoveFileExA(file->created, file->name, MOVEFILE_REPLACE_EXISTING);
+}
+
+void outfile_publish(struct outfile *file)
+{
+    /* outfile_commit() tries a failed rename again, and reports it. */
+    if (!file->created || outfile_has_failed(file) || !take_final_name(file))
+        return;
+    free(TAKE(file->created));
+    file->is_published = true;
+}
+
+void outfile_abandon(struct outfile *file)
+{
+    file->is_abandoned = true;
+    int nowhere = file->stream ? open("NUL", O_WRONLY | O_BINARY) : -1;
+    if (nowhere < 0)
+        return;
+    dup2(nowhere, fileno(file->stream));
+    close(nowhere);
+}
+
+struct error *outfile_commit(struct outfile *file)
+{
+    const char *cause = outfile_has_failed(file) ? "a write failed" : NULL;
+    bool is_regular = file->created || file->is_published;
+    if (fflush(file->stream) != 0 || (is_regular && !cause && _commit(fileno(file->stream)) != 0))
+        cause = strerror(errno);
+    fclose(TAKE(file->stream));
+    file->is_abandoned = cause;
+    if (cause && file->is_published)
+        return error_new(ERROR_FAILED, "cannot write all of %s: %s. What came before is kept",
+                         file->name, cause);
+    if (cause)
+        return error_new(ERROR_FAILED, "cannot write %s: %s", file->name, cause);
+
+    struct error *error = NULL;
+    if (file->created && !take_final_name(file))
+        error = error_new(ERROR_FAILED, "cannot replace %s: %s. The profile is in %s", file->name,
+                          win32_cause(GetLastError()), file->created);
+    free(TAKE(file->created));
+    return error;
+}
+
+void outfile_free(struct outfile *file)
+{
+    if (!file)
+        return;
+    outfile_abandon(file);
+    if (file->stream)
+        fclose(file->stream);
+    if (file->created)
+        DeleteFileA(file->created);
+    free(file->created);
+    free(file->name);
+    free(file);
+}

@@ -1,0 +1,47 @@
+/* The part of os/terminal.h that takes over the console. */
+
+#include "os/terminal.h"
+
+#include "os/windows/win32.h"
+
+static const char *farewell; /* NULL unless the screen is taken */
+static DWORD usual_input_mode;
+
+bool terminal_take_screen(const char *enter, const char *leave)
+{
+    HANDLE input = GetStdHandle(STD_INPUT_HANDLE);
+    if (!GetConsoleMode(input, &usual_input_mode) || !terminal_window(stdout).takes_drawing)
+        return false;
+    SetConsoleMode(input, (usual_input_mode & ~(ENABLE_LINE_INPUT | ENABLE_ECHO_INPUT)) |
+                              ENABLE_VIRTUAL_TERMINAL_INPUT);
+    farewell = leave;
+    atexit(terminal_release_screen);
+    fputs(enter, stdout);
+    fflush(stdout);
+    return true;
+}
+
+size_t terminal_read_keys(char *bytes, size_t size_bytes)
+{
+    HANDLE input = GetStdHandle(STD_INPUT_HANDLE);
+    size_t used = 0;
+    INPUT_RECORD record;
+    DWORD count;
+    while (used < size_bytes && GetNumberOfConsoleInputEvents(input, &count) && count &&
+           ReadConsoleInputW(input, &record, 1, &count)) {
+        const KEY_EVENT_RECORD *key = &record.Event.KeyEvent;
+        if (record.EventType == KEY_EVENT && key->bKeyDown && key->uChar.UnicodeChar)
+            used += WideCharToMultiByte(CP_UTF8, 0, &key->uChar.UnicodeChar, 1, bytes + used,
+                                        (int)(size_bytes - used), NULL, NULL);
+    }
+    return used;
+}
+
+void terminal_release_screen(void)
+{
+    if (!farewell)
+        return;
+    fputs(TAKE(farewell), stdout);
+    fflush(stdout);
+    SetConsoleMode(GetStdHandle(STD_INPUT_HANDLE), usual_input_mode);
+}
