@@ -5,6 +5,15 @@
 #include "base/scope.h"
 #include "base/text.h"
 
+static void (*diversion)(const char *message, void *context);
+static void *diversion_context;
+
+void log_divert(void (*listener)(const char *message, void *context), void *context)
+{
+    diversion = listener;
+    diversion_context = context;
+}
+
 void log_message(const char *format, ...)
 {
     va_list args;
@@ -12,5 +21,8 @@ void log_message(const char *format, ...)
     AUTO(heap) char *message = xvformat(format, args);
     va_end(args);
     AUTO(heap) char *printable = text_printable(message);
-    fprintf(stderr, "pybpfprof: %s\n", printable);
+    if (diversion)
+        diversion(printable, diversion_context);
+    else
+        fprintf(stderr, "pybpfprof: %s\n", printable);
 }

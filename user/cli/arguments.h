@@ -44,6 +44,7 @@ struct arguments {
     bool idle_given;
     struct capture_options capture;
     uint64_t duration_ns; /* 0 for unlimited */
+    uint64_t delay_ns;
     bool exit_status;
     bool capture_output; /* of a launched command */
     bool hide_progress;

@@ -13,6 +13,7 @@ enum exit_status {
 /* How the option table names the commands that take an option. */
 enum command_bit {
     COMMAND_RECORD = 1 << 0,
+    COMMAND_TOP = 1 << 1,
     COMMAND_DUMP = 1 << 2,
     COMMAND_REPORT = 1 << 3,
     COMMAND_DIFF = 1 << 4,
@@ -61,6 +62,7 @@ struct command {
 };
 
 extern const struct command record_command;
+extern const struct command top_command;
 extern const struct command dump_command;
 extern const struct command report_command;
 extern const struct command diff_command;

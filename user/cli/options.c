@@ -62,6 +62,12 @@ static struct error *set_duration(struct arguments *arguments, const char *value
     return value_duration(value, &arguments->duration_ns);
 }
 
+static struct error *set_delay(struct arguments *arguments, const char *value)
+{
+    TRY(value_duration(value, &arguments->delay_ns));
+    return arguments->delay_ns ? NULL : error_new(ERROR_USAGE, "give a time, like 1 or 10s");
+}
+
 static struct error *set_mode(struct arguments *arguments, const char *value)
 {
     size_t mode = 0;
@@ -246,7 +252,7 @@ static const char *const diff_formats[] = {"text", "flamegraph"};
     }
 
 /* The commands that sample a live target, and those that write outputs. */
-#define SAMPLERS COMMAND_RECORD
+#define SAMPLERS (COMMAND_RECORD | COMMAND_TOP)
 #define WRITERS (COMMAND_RECORD | COMMAND_REPORT)
 #define READERS (COMMAND_REPORT | COMMAND_DIFF)
 
@@ -272,7 +278,7 @@ const struct cli_option cli_options[] = {
     {.name = "core", .letter = 'c', .value = "FILE", .commands = COMMAND_DUMP, .apply = set_core,
      .offer.kind = OFFER_FILES,
      .help = "a process that has left a core file"},
-    {.name = "exit-status", .commands = COMMAND_RECORD, .flag = FLAG(exit_status),
+    {.name = "exit-status", .commands = COMMAND_RECORD | COMMAND_TOP, .flag = FLAG(exit_status),
      .help = "exit with the launched command's status"},
     {.name = "capture", .commands = COMMAND_RECORD, .flag = FLAG(capture_output),
      .help = "give the launched command no input, and show its output only if it fails"},
@@ -284,11 +290,18 @@ const struct cli_option cli_options[] = {
     {.name = "duration", .letter = 'd', .value = "TIME", .initial = "unlimited",
      .commands = SAMPLERS, .apply = set_duration,
      .help = "stop after this long: 0.5, 500ms, 30s, 5m, 1.5h"},
-    {.name = "mode", .value = "MODE", .initial = "cpu", .commands = SAMPLERS, .apply = set_mode,
+    {.name = "mode", .value = "MODE", .initial = "cpu", .commands = SAMPLERS & ~COMMAND_TOP,
+     .apply = set_mode,
      .offer = WORDS(mode_names),
      .help = "cpu for time on a CPU; wall for all of every thread's time, waits included; gil "
              "for CPU time that holds the GIL; exception for CPU time spent on exceptions; "
              "memory for net growth of resident memory"},
+    {.name = "mode", .value = "MODE", .commands = COMMAND_TOP, .apply = set_mode,
+     .offer = {OFFER_WORDS, mode_names, MODE_MEMORY},
+     .help = "wall to count waits in the functions' times too; cpu, gil or exception for only "
+             "that time, at less cost (default: waits by thread, and CPU time by function)"},
+    {.name = "delay", .value = "TIME", .initial = "1", .commands = COMMAND_TOP, .apply = set_delay,
+     .help = "between refreshes, to the nearest second"},
     {.name = "gil", .letter = 'g', .implied = "gil", .commands = SAMPLERS, .apply = use_gil,
      .help = "the same as --mode gil"},
     {.name = "idle", .letter = 'i', .implied = "wall", .commands = SAMPLERS, .apply = use_idle,
@@ -298,7 +311,7 @@ const struct cli_option cli_options[] = {
      .help = "C frames too; --native=all also shows the interpreter's own plumbing"},
     {.name = "kernel", .commands = SAMPLERS, .flag = FLAG(capture.kernel),
      .help = "the kernel's frames on top"},
-    {.name = "opcodes", .commands = SAMPLERS, .flag = FLAG(capture.opcodes),
+    {.name = "opcodes", .commands = SAMPLERS & ~COMMAND_TOP, .flag = FLAG(capture.opcodes),
      .help = "note the bytecode instruction of each top frame, for html, text and jsonl"},
     {.name = "backend", .value = "NAME", .initial = "auto", .commands = SAMPLERS | COMMAND_DOCTOR,
      .apply = set_backend,
@@ -356,7 +369,7 @@ const struct cli_option cli_options[] = {
      .apply = set_compression,
      .offer = WORDS(compression_names),
      .help = "of a recording: auto or none"},
-    {.name = "hideprogress", .commands = SAMPLERS, .flag = FLAG(hide_progress),
+    {.name = "hideprogress", .commands = COMMAND_RECORD, .flag = FLAG(hide_progress),
      .help = "no progress on a terminal"},
 
     {.heading = "Filters",
@@ -382,7 +395,7 @@ const struct cli_option cli_options[] = {
      .help = "one frame for each function, at its first line"},
     {.name = "nolineno", .commands = WRITERS, .apply = use_no_lines,
      .help = "one frame for each function, with no line"},
-    {.name = "full-filenames", .commands = WRITERS | COMMAND_DUMP,
+    {.name = "full-filenames", .commands = WRITERS | COMMAND_TOP | COMMAND_DUMP,
      .flag = FLAG(output.shape.full_filenames),
      .help = "whole paths, not cut to the package"},
     {.name = "threads", .letter = 't', .commands = WRITERS, .flag = FLAG(output.options.threads),

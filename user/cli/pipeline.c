@@ -79,8 +79,7 @@ static void take(struct sink *self, const struct event *event)
     sink_send(shape_sink(pipeline->shape), event);
 }
 
-/* SUBJECT-TIMESTAMP, in characters that need no quoting and that every file system takes. */
-static char *default_stem(const char *subject)
+char *pipeline_default_stem(const char *subject)
 {
     char timestamp[sizeof("YYYYMMDD-HHMMSS")] = "";
     time_t now = time(NULL);
@@ -147,7 +146,7 @@ struct error *pipeline_open(const struct output_request *request, const char *su
     if (request->shape.has_c_frames)
         pipeline->naming = naming_new(&pipeline->inlet);
     pipeline->profile = profile_new();
-    AUTO(heap) char *stem = default_stem(subject);
+    AUTO(heap) char *stem = pipeline_default_stem(subject);
     for (ptrdiff_t i = 0; i < arrlen(destinations); i++)
         TRY(add_branch(pipeline, destinations[i], stem, request->options));
     if (request->embeds_source)

@@ -10,6 +10,9 @@ struct pipeline;
 struct error *pipeline_open(const struct output_request *request, const char *subject,
                             struct pipeline **out);
 
+/* SUBJECT-TIMESTAMP, in characters that need no quoting and that every file system takes. */
+char *pipeline_default_stem(const char *subject);
+
 /* Whether an output is at its best in wall mode. */
 bool pipeline_prefers_wall(const struct pipeline *pipeline);
 

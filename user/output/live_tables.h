@@ -1,0 +1,54 @@
+/* A reading (profile/live.h) as lines of text: a heading, and two tables. */
+#pragma once
+
+#include <stdio.h>
+
+#include "profile/live.h"
+
+enum live_column {
+    COLUMN_OWN_SHARE,
+    COLUMN_TOTAL_SHARE,
+    COLUMN_OWN_TIME,
+    COLUMN_TOTAL_TIME,
+};
+
+struct live_choice {
+    struct scope_key scope;
+    enum measure measure;
+    enum live_column sort;
+    bool by_line;
+    const char *function; /* optional: a row's `key`, for only that function's lines */
+    const char *filter;   /* optional: a table keeps the rows that contain it, in any case */
+};
+
+/* Its strings are printable. */
+struct live_row {
+    char *text;
+    char *key;              /* the same for the same thing in every reading */
+    struct scope_key scope; /* in the table of scopes */
+    int64_t order[2];       /* private */
+};
+
+/* The lists are stb_ds arrays. */
+struct live_table {
+    char *header;
+    struct live_row *rows;
+};
+
+struct live_tables {
+    char *heading[3];
+    struct live_table scopes; /* the processes, a process's threads, or one thread */
+    struct live_table places;
+};
+
+/* `choice.scope` must be in the reading. */
+struct live_tables *live_tables_new(const struct reading *reading, struct live_choice choice);
+void live_tables_free(struct live_tables *tables);
+DEFINE_AUTO(live_tables)
+
+/* Its process, where there is only one; else SCOPE_ALL. */
+struct scope_key live_widest_scope(const struct reading *reading);
+
+/* With no terminal control. `limit` is for each table; 0 for all rows. */
+void live_tables_write(FILE *file, const struct reading *reading, struct live_choice choice,
+                       size_t limit);

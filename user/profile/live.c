@@ -1,0 +1,356 @@
+#include "profile/live.h"
+
+#include "base/containers.h"
+#include "base/units.h"
+
+struct timed_sample {
+    uint64_t time_ns;
+    struct sample_event sample;
+};
+
+/* A thread's time at one stack. */
+struct stack_time {
+    struct stack_key {
+        thread_id thread;
+        stack_id stack;
+    } key;
+    int64_t time_ns[MEASURE_COUNT];
+};
+
+struct live {
+    struct sink sink;
+    uint64_t interval_ns;
+    uint64_t start_ns, interval_start_ns;
+    const struct tables *tables;
+    /* An stb_ds array. Samples run ahead of watermarks, and must wait for their own interval. */
+    struct timed_sample *pending;
+    struct reading *open;
+    struct reading *finished;
+};
+
+static const struct scope_key EVERYTHING = {SCOPE_ALL, 0};
+
+static struct live_scope *find_scope(const struct reading *reading, struct scope_key key)
+{
+    struct live_scope *scopes = reading->scopes; /* never empty, so looking does not move it */
+    return hmgetp_null(scopes, key);
+}
+
+const struct live_scope *reading_scope(const struct reading *reading, struct scope_key key)
+{
+    return find_scope(reading, key);
+}
+
+/* Fills `chain` with a thread's scope and those around it, and returns their number. */
+static size_t scopes_of(struct reading *reading, thread_id thread, struct live_scope *chain[3])
+{
+    size_t count = 0;
+    struct live_scope *scope = find_scope(reading, (struct scope_key){SCOPE_THREAD, thread});
+    for (; scope && scope->key.kind != SCOPE_ALL; scope = find_scope(reading, scope->parent))
+        chain[count++] = scope;
+    chain[count++] = find_scope(reading, EVERYTHING);
+    return count;
+}
+
+static void note_scope(struct reading *reading, struct live_scope scope)
+{
+    const struct live_scope *known = find_scope(reading, scope.key);
+    if (known) {
+        scope.recent = known->recent;
+        scope.has_exited = known->has_exited;
+        scope.name = scope.name ? scope.name : known->name;
+    }
+    hmputs(reading->scopes, scope);
+}
+
+static struct reading *reading_new(void)
+{
+    struct reading *reading = xalloc(sizeof(*reading));
+    reading->tables = tables_new();
+    struct live_scope all = {.key = EVERYTHING};
+    hmputs(reading->scopes, all);
+    return reading;
+}
+
+void reading_free(struct reading *reading)
+{
+    if (!reading)
+        return;
+    tables_free(reading->tables);
+    hmfree(reading->scopes);
+    hmfree(reading->places);
+    free(reading);
+}
+
+static frame_id copy_frame(struct tables *to, const struct tables *from, frame_id id, bool has_line)
+{
+    struct frame frame = tables_frame(from, id);
+    return tables_add_frame(to, (struct frame){
+                                    .kind = frame.kind,
+                                    .name = tables_add_string(to, tables_string(from, frame.name)),
+                                    .file = tables_add_string(to, tables_string(from, frame.file)),
+                                    .line = has_line ? frame.line : 0,
+                                });
+}
+
+static void add_to_place(struct reading *reading, struct place_key key,
+                         const int64_t time_ns[MEASURE_COUNT], bool is_own)
+{
+    if (hmgeti(reading->places, key) < 0) {
+        struct live_place blank = {.key = key};
+        hmputs(reading->places, blank);
+    }
+    struct live_place *place = hmgetp(reading->places, key);
+    for (size_t measure = 0; measure < MEASURE_COUNT; measure++) {
+        int64_t own_ns = is_own ? time_ns[measure] : 0;
+        place->recent[measure].own_ns += own_ns;
+        place->ever[measure].own_ns += own_ns;
+        place->recent[measure].total_ns += time_ns[measure];
+        place->ever[measure].total_ns += time_ns[measure];
+    }
+}
+
+static void add_places(struct live *live, const struct stack_time *stacks, bool is_line)
+{
+    struct reading *reading = live->open;
+    AUTO(heap) frame_id *copies = xalloc(tables_frame_count(live->tables) * sizeof(*copies));
+    AUTO(array) const struct stack_time **counted_for = NULL;
+    for (const struct stack_time *at = stacks; at < stacks + hmlen(stacks); at++) {
+        struct live_scope *chain[3];
+        size_t scopes = scopes_of(reading, at->key.thread, chain);
+        for (stack_id id = at->key.stack; id; id = tables_stack(live->tables, id).caller) {
+            frame_id theirs = tables_stack(live->tables, id).frame;
+            if (!copies[theirs])
+                copies[theirs] = copy_frame(reading->tables, live->tables, theirs, is_line);
+            frame_id frame = copies[theirs];
+            while (arrlenu(counted_for) <= frame)
+                arrput(counted_for, NULL);
+            for (size_t i = 0; i < scopes && counted_for[frame] != at; i++)
+                add_to_place(reading, (struct place_key){chain[i]->key, frame, is_line},
+                             at->time_ns, id == at->key.stack);
+            counted_for[frame] = at;
+        }
+    }
+}
+
+static void add_sample(struct reading *reading, const struct sample_event *sample,
+                       struct stack_time **stacks)
+{
+    int64_t running_ns = sample->state == STATE_RUNNING ? sample->weight : 0;
+    struct live_scope *chain[3];
+    for (size_t i = scopes_of(reading, sample->thread, chain); i--;) {
+        chain[i]->recent.by_state_ns[sample->state] += sample->weight;
+        chain[i]->recent.gil_ns += sample->gil ? running_ns : 0;
+        chain[i]->recent.gc_ns += sample->gc ? running_ns : 0;
+    }
+    reading->samples++;
+
+    struct stack_key key = {sample->thread, sample->stack};
+    struct stack_time time = hmgets(*stacks, key);
+    time.key = key;
+    time.time_ns[MEASURE_RUNNING] += running_ns;
+    time.time_ns[MEASURE_WITH_WAITS] += sample->weight;
+    hmputs(*stacks, time);
+}
+
+static void settle(struct live *live, uint64_t until_ns)
+{
+    struct stack_time *stacks = NULL;
+    size_t kept = 0;
+    for (size_t i = 0; i < arrlenu(live->pending); i++)
+        if (live->pending[i].time_ns < until_ns)
+            add_sample(live->open, &live->pending[i].sample, &stacks);
+        else
+            live->pending[kept++] = live->pending[i];
+    arrsetlen(live->pending, kept);
+    if (!stacks)
+        return;
+    add_places(live, stacks, false);
+    add_places(live, stacks, true);
+    hmfree(stacks);
+}
+
+static int heavier_first(const void *left, const void *right)
+{
+    int64_t a = *(const int64_t *)left, b = *(const int64_t *)right;
+    return (a < b) - (a > b);
+}
+
+/* Waits count for little, or the places of idle threads would push out those that work. */
+static int64_t worth_of(const struct live_place *place)
+{
+    return place->ever[MEASURE_RUNNING].total_ns + place->ever[MEASURE_WITH_WAITS].total_ns / 1024;
+}
+
+/* A place must be worth more than this to be kept. */
+static int64_t worth_to_beat(const struct reading *reading)
+{
+    size_t count = hmlenu(reading->places);
+    if (count <= LIVE_MAX_PLACES)
+        return -1;
+    AUTO(heap) int64_t *worths = xalloc(count * sizeof(*worths));
+    for (size_t i = 0; i < count; i++)
+        worths[i] = worth_of(&reading->places[i]);
+    qsort(worths, count, sizeof(*worths), heavier_first);
+    return worths[LIVE_MAX_PLACES / 2];
+}
+
+static bool is_gone(const struct reading *reading, const struct live_scope *scope)
+{
+    const struct live_scope *parent = find_scope(reading, scope->parent);
+    return scope->has_exited || !parent || parent->has_exited;
+}
+
+/* The next interval's reading has tables of its own, so what it leaves behind is freed. */
+static struct reading *carry_over(const struct reading *from)
+{
+    struct reading *to = reading_new();
+    to->mode = from->mode;
+    to->samples = from->samples;
+    to->lost_ticks = from->lost_ticks;
+    for (size_t i = 0; i < hmlenu(from->scopes); i++) {
+        struct live_scope scope = from->scopes[i];
+        if (is_gone(from, &scope))
+            continue;
+        scope.name = tables_add_string(to->tables, tables_string(from->tables, scope.name));
+        scope.python = tables_add_string(to->tables, tables_string(from->tables, scope.python));
+        scope.threads = 0;
+        scope.recent = (struct scope_times){0};
+        hmputs(to->scopes, scope);
+    }
+    int64_t to_beat = worth_to_beat(from);
+    AUTO(heap) frame_id *copies = xalloc(tables_frame_count(from->tables) * sizeof(*copies));
+    for (size_t i = 0; i < hmlenu(from->places); i++) {
+        struct live_place place = from->places[i];
+        if (worth_of(&place) <= to_beat || !find_scope(to, place.key.scope))
+            continue;
+        if (!copies[place.key.frame])
+            copies[place.key.frame] = copy_frame(to->tables, from->tables, place.key.frame, true);
+        place.key.frame = copies[place.key.frame];
+        place.recent[MEASURE_RUNNING] = place.recent[MEASURE_WITH_WAITS] = (struct place_times){0};
+        hmputs(to->places, place);
+    }
+    return to;
+}
+
+static void count_threads(struct reading *reading)
+{
+    for (size_t i = 0; i < hmlenu(reading->scopes); i++) {
+        const struct live_scope *thread = &reading->scopes[i];
+        if (thread->key.kind != SCOPE_THREAD)
+            continue;
+        struct live_scope *chain[3];
+        for (size_t at = scopes_of(reading, thread->key.id, chain); at--;)
+            chain[at]->threads++;
+    }
+}
+
+static void end_interval(struct live *live, uint64_t time_ns)
+{
+    struct reading *reading = live->open;
+    live->open = carry_over(reading);
+    count_threads(reading);
+    reading->interval_ns = time_ns - live->interval_start_ns;
+    reading->elapsed_ns = time_ns - live->start_ns;
+    live->interval_start_ns = time_ns;
+    reading_free(live->finished);
+    live->finished = reading;
+}
+
+static void take_announcement(struct reading *reading, const struct event *event)
+{
+    if (event->type == EVENT_PROCESS && event->process.python[0])
+        note_scope(reading, (struct live_scope){
+                                .key = {SCOPE_PROCESS, event->process.id},
+                                .number = event->process.pid,
+                                .name = tables_add_string(reading->tables, event->process.command),
+                                .python = tables_add_string(reading->tables, event->process.python),
+                            });
+    if (event->type == EVENT_THREAD)
+        note_scope(reading, (struct live_scope){
+                                .key = {SCOPE_THREAD, event->thread.id},
+                                .parent = {SCOPE_PROCESS, event->thread.process},
+                                .number = event->thread.tid,
+                                .name = tables_add_string(reading->tables, event->thread.name),
+                            });
+    if (event->type != EVENT_EXIT)
+        return;
+    struct live_scope *scope = find_scope(
+        reading, event->exit.thread ? (struct scope_key){SCOPE_THREAD, event->exit.thread}
+                                    : (struct scope_key){SCOPE_PROCESS, event->exit.process});
+    if (scope)
+        scope->has_exited = true;
+}
+
+static void take(struct sink *sink, const struct event *event)
+{
+    struct live *live = (struct live *)sink;
+    uint64_t time_ns = event->time_ns;
+    switch (event->type) {
+    case EVENT_START:
+        live->open->mode = event->start.mode;
+        live->start_ns = live->interval_start_ns = time_ns;
+        break;
+    case EVENT_EPOCH:
+        settle(live, UINT64_MAX);
+        live->tables = event->epoch.tables;
+        break;
+    case EVENT_SAMPLE:
+        arrput(live->pending, ((struct timed_sample){time_ns, event->sample}));
+        break;
+    case EVENT_LOSS:
+        if (loss_descriptions[event->loss.reason].class == LOSS_IS_FAULT)
+            live->open->lost_ticks += event->loss.count;
+        break;
+    case EVENT_WATERMARK:
+        settle(live, time_ns);
+        if (time_ns > live->interval_start_ns &&
+            time_ns - live->interval_start_ns + NS_PER_S / 2 >= live->interval_ns)
+            end_interval(live, time_ns);
+        break;
+    case EVENT_END:
+        settle(live, UINT64_MAX);
+        if (time_ns > live->interval_start_ns)
+            end_interval(live, time_ns);
+        break;
+    default:
+        take_announcement(live->open, event);
+    }
+}
+
+struct live *live_new(uint64_t interval_ns)
+{
+    struct live *live = xalloc(sizeof(*live));
+    *live = (struct live){.sink.take = take, .interval_ns = interval_ns, .open = reading_new()};
+    return live;
+}
+
+struct sink *live_sink(struct live *live)
+{
+    return &live->sink;
+}
+
+struct reading *live_take_reading(struct live *live)
+{
+    return TAKE(live->finished);
+}
+
+void live_reset(struct live *live)
+{
+    struct reading *reading = live->open;
+    for (size_t i = 0; i < hmlenu(reading->places); i++)
+        for (size_t measure = 0; measure < MEASURE_COUNT; measure++)
+            reading->places[i].ever[measure] = reading->places[i].recent[measure];
+    reading->samples = reading->lost_ticks = 0;
+    live->start_ns = live->interval_start_ns;
+}
+
+void live_free(struct live *live)
+{
+    if (!live)
+        return;
+    arrfree(live->pending);
+    reading_free(live->open);
+    reading_free(live->finished);
+    free(live);
+}

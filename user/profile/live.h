@@ -1,0 +1,95 @@
+/* The running totals of an endless stream, as a reading at each interval.
+ *
+ * Its memory is bounded: a thread or a process is forgotten after its last reading, and past
+ * LIVE_MAX_PLACES so are the places with the least time. */
+#pragma once
+
+#include "profile/event.h"
+
+enum {
+    LIVE_MAX_PLACES = 1 << 16,
+};
+
+enum scope_kind {
+    SCOPE_ALL,
+    SCOPE_PROCESS,
+    SCOPE_THREAD,
+};
+
+/* Hashed by its bytes, so it has no padding. */
+struct scope_key {
+    enum scope_kind kind;
+    uint32_t id; /* a process_id or a thread_id; 0 for SCOPE_ALL */
+};
+
+struct scope_times {
+    int64_t by_state_ns[STATE_COUNT];
+    int64_t gil_ns; /* these two are parts of STATE_RUNNING */
+    int64_t gc_ns;
+};
+
+/* Its strings are in the reading's tables. */
+struct live_scope {
+    struct scope_key key;
+    struct scope_key parent;
+    int32_t number; /* the pid or the tid */
+    string_id name; /* the command, or the thread's */
+    string_id python;
+    uint32_t threads;
+    bool has_exited;
+    struct scope_times recent; /* in the interval */
+};
+
+enum measure {
+    MEASURE_RUNNING,
+    MEASURE_WITH_WAITS,
+    MEASURE_COUNT,
+};
+
+struct place_times {
+    int64_t own_ns;
+    int64_t total_ns; /* once a sample, however often it recurses */
+};
+
+/* A function, or one of its lines, within a scope. */
+struct live_place {
+    struct place_key {
+        struct scope_key scope;
+        frame_id frame; /* has only a kind, a name, a file and a line */
+        uint32_t is_line;
+    } key;
+    struct place_times recent[MEASURE_COUNT];
+    struct place_times ever[MEASURE_COUNT];
+};
+
+struct reading {
+    enum mode mode;
+    uint64_t interval_ns;
+    uint64_t elapsed_ns;
+    uint64_t samples; /* these two are since the start */
+    uint64_t lost_ticks;
+    struct tables *tables;
+    struct live_scope *scopes; /* stb_ds hash maps */
+    struct live_place *places;
+};
+
+/* NULL if it is not in the reading. */
+const struct live_scope *reading_scope(const struct reading *reading, struct scope_key key);
+
+void reading_free(struct reading *reading);
+DEFINE_AUTO(reading)
+
+struct live;
+
+/* An interval ends at the watermark nearest to `interval_ns`, or with the stream. */
+struct live *live_new(uint64_t interval_ns);
+struct sink *live_sink(struct live *live);
+
+/* Hands over the latest reading, or returns NULL if there is no new one. */
+struct reading *live_take_reading(struct live *live);
+
+/* Starts the times and counts that run from the start afresh. */
+void live_reset(struct live *live);
+
+void live_free(struct live *live);
+DEFINE_AUTO(live)
