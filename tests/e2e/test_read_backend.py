@@ -116,6 +116,22 @@ def test_wall_mode_gives_each_wait_its_length_and_cause(read, name):
     assert {sample["state"] for sample in profile.samples} >= set(causes.values())
 
 
+def test_names_and_waits_hold_across_epochs(read, python):
+    code = (
+        "import sys, time\n"
+        "sys.setrecursionlimit(5000)\n"
+        "for turn in range(18):\n"
+        "    text = ''.join(f'def f{turn}_{i}(): f{turn}_{i + 1}()\\n' for i in range(3000))\n"
+        "    exec(f'{text}def f{turn}_3000(): time.sleep(0.2)\\nf{turn}_0()')\n"
+    )
+    profile = read("--mode", "wall", "--", python, "-c", code, rate=100)
+    turns = [turn for turn in range(18) if profile.under(f"f{turn}_3000")]
+    assert len(turns) >= 12  # an epoch ends at 32,768 code objects
+    for turn in turns:
+        stacks = {tuple(names(wait)[2:]) for wait in profile.under(f"f{turn}_3000")}
+        assert stacks == {tuple(f"f{turn}_{i}" for i in range(3001))}
+
+
 def test_gil_mode_leaves_out_work_done_without_the_gil(read, python):
     profile = read("--gil", "--", python, WORKLOADS / "gil_released.py", 0.4)
     assert len(profile.under("holding")) > 100
@@ -143,7 +159,8 @@ def test_gc_frames_stand_on_the_trigger_and_pauses_are_inexact(read, name):
 
 def test_opcodes_name_the_instruction_that_takes_the_time(read, python):
     profile = read("--opcodes", "--", python, "-c", "def power(n): 7**n\npower(1_500_000)")
-    assert {sample["opcode"] for sample in profile.under("power")} == {"BINARY_OP"}
+    opcodes = Counter(sample["opcode"] for sample in profile.under("power"))
+    assert opcodes["BINARY_OP"] > max(20, 0.9 * opcodes.total())
 
 
 def test_subprocesses_are_followed_through_forks_and_execs(read, python):

@@ -25,12 +25,11 @@ static bool same_bytes(const uint8_t *a, const uint8_t *b)
     return arrlen(a) == arrlen(b) && memcmp(a, b, arrlenu(a)) == 0;
 }
 
-/* Not through the page cache, so that function_load() can tell whether the object outlived it. */
-static bool load(struct code_cache *cache, const struct code_header *header, struct known_code *out)
+static bool load(struct code_cache *cache, struct memory *memory, const struct code_header *header,
+                 struct known_code *out)
 {
     AUTO(function)
-    struct function *function =
-        function_load(process_memory(cache->process), cache->layout, header, NULL);
+    struct function *function = function_load(memory, cache->layout, header, NULL);
     if (!function->name || !function->path || !function->lines)
         return false;
     cache->size_bytes += line_table_size_bytes(function->lines) + arrlenu(out->signature);
@@ -57,7 +56,7 @@ bool code_cache_find(struct code_cache *cache, struct memory *memory, remote_add
         return true;
     }
     struct known_code code = {.signature = signature, .compared = cache->reading};
-    if (!load(cache, header, &code))
+    if (!load(cache, memory, header, &code))
         return false;
     signature = NULL;
     *out = (uint32_t)arrlenu(cache->codes);

@@ -2,6 +2,8 @@
 
 #include "capture/read/diagnosis.h"
 
+#include <unistd.h>
+
 #include "base/containers.h"
 #include "base/units.h"
 #include "capture/checks.h"
@@ -34,8 +36,9 @@ void read_diagnose(struct capture_options options, struct process *process,
                    const struct python *python, struct diagnosis *diagnosis)
 {
     (void)options;
-    checks_add(&diagnosis->host, "reading", VERDICT_OK,
-               "from outside, with a short pause for each sample of a running thread");
+    AUTO(process) struct process *self = NULL;
+    checks_add_outcome(&diagnosis->host, "reading", process_open(getpid(), &self),
+                       "from outside, with a short pause for each sample of a running thread");
     if (!process)
         return;
     AUTO(pauser) struct pauser *pauser = NULL;
