@@ -3,7 +3,7 @@
 BUILD ?= build
 ARCH ?= $(shell uname -m)
 # user/os/$(SYSTEM)/system.mk, if there is one, says how that system differs from Linux.
-SYSTEM ?= linux
+SYSTEM ?= $(if $(filter Darwin,$(shell uname -s)),macos,linux)
 CLANG ?= clang
 # Ubuntu's bpftool on PATH is a wrapper that fails unless it has the running kernel's own build.
 BPFTOOL ?= $(firstword $(wildcard /usr/lib/linux-tools/*/bpftool /usr/sbin/bpftool) bpftool)
@@ -26,9 +26,18 @@ PROGRAM := pybpfprof
 -include user/os/$(SYSTEM)/system.mk
 INCLUDES += -DLAYOUT_TABLE='"cpython/$(LAYOUT_TABLE)"'
 
+# stb's headers suit any system, unlike the rest of the directory that holds them.
+ifneq ($(SYSTEM),linux)
+STB ?= /usr/include/stb
+GENERATED += $(BUILD)/generated/stb/stb_ds.h
+$(BUILD)/generated/stb/stb_ds.h:
+	@mkdir -p $(@D)
+	@cp $(STB)/stb_ds.h $@ || { echo 'Get github.com/nothings/stb, and name it with STB='; false; }
+endif
+
 # Version 3 of the instruction set has the 32-bit jumps that Linux 6.1's verifier needs to follow
 # our bounds checks.
-BPF_CFLAGS := -target bpf -mcpu=v3 -O2 -g -std=gnu11 -ffreestanding -Wall -Werror \
+BPF_CFLAGS = -target bpf -mcpu=v3 -O2 -g -std=gnu11 -ffreestanding -Wall -Werror \
 	-DTARGET_$(ARCH) -Iuser -I. -idirafter /usr/include/$(shell $(CLANG) -print-multiarch)
 
 SOURCES := $(filter-out user/main.c,$(wildcard user/*/*.c $(OS_DIRECTORIES:%=user/os/%/*.c) user/capture/read/*.c \
@@ -100,6 +109,12 @@ test-tools: $(patsubst tests/%.c,$(BUILD)/%,$(wildcard tests/tools/*.c))
 $(BUILD)/tools/%: $(BUILD)/obj/tests/tools/%.o $(BUILD)/obj/all.a
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LDLIBS)
+
+# Mach-O's reader takes the place of this system's.
+$(BUILD)/tools/find_in_macho: $(BUILD)/obj/tests/tools/find_in_macho.o \
+		$(BUILD)/sanitized/user/os/macos/macho.o $(BUILD)/obj/all.a
+	@mkdir -p $(@D)
+	$(CC) $(SANITIZE) -o $@ $^ $(LDLIBS)
 
 unit-tests: $(UNIT_TESTS)
 	@set -e; for test in $^; do $$test; done

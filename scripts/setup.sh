@@ -2,7 +2,7 @@
 # Installs what is missing for the groups named, on Debian or Ubuntu. Run it as yourself: it calls
 # sudo for apt alone, and puts everything else in ~/.cache/pybpfprof.
 #
-# Usage: setup.sh build|lint|test|arm64|kernels|windows|wine|bench...
+# Usage: setup.sh build|lint|test|arm64|kernels|windows|wine|macos|bench...
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -208,6 +208,22 @@ setup_wine() {
     touch "$cache/wine/.ready"
 }
 
+setup_macos() {
+    apt_packages make libstb-dev
+    conda_env zig zig=0.15.2
+}
+
+# Nothing here can run these. The tests read their files.
+macos_interpreters() {
+    apt_packages llvm
+    local -x CONDA_OVERRIDE_OSX=13.0
+    local version
+    for version in 3.9 3.12 3.14; do
+        conda_env "macos/arm64/$version" --platform osx-arm64 --no-deps --no-pyc "python=$version"
+    done
+    conda_env macos/x86_64/3.12 --platform osx-64 --no-deps --no-pyc python=3.12
+}
+
 # In one environment with Austin, it resolves to an older release.
 py_spy_env() {
     conda_env py-spy py-spy=0.4.2
@@ -221,6 +237,8 @@ setup_test() {
         'chromium|chromium-browser' 'chromium-driver|chromium-chromedriver'
     interpreter_envs
     other_builds
+    setup_macos
+    macos_interpreters
     native_code
     readers
     timeline_viewers
@@ -249,7 +267,7 @@ setup_layouts() {
     done < <(grep '^[^#]' scripts/layout_releases_windows.txt)
 }
 
-(($#)) || fail "name a group: build, lint, test, arm64, kernels, windows, wine, layouts or bench"
+(($#)) || fail "name a group: build, lint, test, arm64, kernels, windows, wine, macos, layouts or bench"
 for group; do
     declare -F "setup_$group" >/dev/null || fail "there is no group '$group'"
     "setup_$group"

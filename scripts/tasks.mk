@@ -16,9 +16,11 @@ C_FILES = $(call find_files,bpf scripts tests user vmlinux,*.[ch])
 TYPED_PYTHON = $(call find_files,scripts tests/bench,*.py)
 WEB_SCRIPTS = $(filter-out user/output/web/report_%,$(call find_files,user/output,*.js))
 SHELL_SCRIPTS = .ci/run $(call find_files,scripts tests,*.sh)
-TIDY_SOURCES := $(wildcard user/main.c tests/bench/*.c tests/unit/*.c tests/tools/*.c) $(SOURCES) $(BPF_SOURCES)
+TIDY_SOURCES := $(wildcard user/main.c tests/bench/*.c tests/unit/*.c tests/tools/*.c) \
+	user/os/macos/macho.c $(SOURCES) $(BPF_SOURCES)
 
 .PHONY: arm64 windows setup demo test test-e2e test-kernels bench layouts picture format lint
+.PHONY: macos macos-arm64 macos-x86_64 macos-unoptimised
 .PHONY: lint-all lint-c lint-includes lint-python lint-shell lint-web lint-workflows
 
 setup:
@@ -31,12 +33,12 @@ demo:
 		/usr/bin/python3 tests/workloads/sales_report.py
 
 test: setup
-	$(MAKE) $(PARALLEL) all test-tools arm64 windows lint-all
+	$(MAKE) $(PARALLEL) all test-tools arm64 windows macos-unoptimised lint-all
 	$(MAKE) $(PARALLEL) --output-sync unit-tests
 	$(PYTEST) -n 2 --dist loadfile $(ARGS)
 
 test-e2e: setup
-	$(MAKE) $(PARALLEL) all test-tools arm64 windows
+	$(MAKE) $(PARALLEL) all test-tools arm64 windows macos-unoptimised
 	$(PYTEST) $(ARGS)
 
 test-kernels:
@@ -54,6 +56,21 @@ MINGW := x86_64-w64-mingw32
 windows:
 	scripts/setup.sh windows
 	$(MAKE) $(PARALLEL) all SYSTEM=windows BUILD=$(BUILD)/windows CC=$(MINGW)-gcc AR=$(MINGW)-ar
+
+ZIG := $(CACHE)/pybpfprof/envs/zig/bin/zig
+
+macos:
+	scripts/setup.sh macos
+	$(MAKE) $(PARALLEL) macos-arm64 macos-x86_64
+
+# At -O0, zig would add its own sanitizer.
+macos-arm64 macos-x86_64: macos-%:
+	$(MAKE) --no-print-directory all SYSTEM=macos BUILD=$(BUILD)/$@ ZIG=$(ZIG) AR='$(ZIG) ar' \
+		CC='$(ZIG) cc -target $(subst arm64,aarch64,$*)-macos.11.0 -fno-sanitize=undefined'
+
+# The tests only link them, which needs no optimiser.
+macos-unoptimised:
+	$(MAKE) --no-print-directory macos-arm64 macos-x86_64 CFLAGS='-O0 -g0' BUILD=$(BUILD)/unoptimised
 
 bench:
 	scripts/setup.sh bench

@@ -10,6 +10,8 @@
 #include <stb/stb_ds.h>
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+#undef MIN /* <sys/param.h> has them too */
+#undef MAX
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
 

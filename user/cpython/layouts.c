@@ -30,7 +30,7 @@ static const struct row {
 #undef PUBLISHED
 #define VALUE(...) 0,
 #define PUBLISHED(...)
-static const uint32_t one_of_each[] = {
+__attribute__((unused)) static const uint32_t one_of_each[] = {
 #include LAYOUT_TABLE
 };
 _Static_assert(sizeof(one_of_each) == offsetof(struct layout, thread_read_bytes),

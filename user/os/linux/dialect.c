@@ -47,3 +47,8 @@ bool interrupt_is_from_keyboard(const siginfo_t *info)
 {
     return info->si_code == SI_KERNEL;
 }
+
+int pid_parent(int pid)
+{
+    return (int)proc_status_number(pid, "PPid", 10);
+}

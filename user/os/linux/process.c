@@ -285,6 +285,11 @@ char *process_command(struct process *process)
     return command_text(command, (size_t)MAX(size, 0));
 }
 
+int *process_list(void)
+{
+    return read_numbered_entries("/proc");
+}
+
 int *process_threads(const struct process *process)
 {
     AUTO(heap) char *path = xformat("/proc/%d/task", process->pid);

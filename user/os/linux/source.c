@@ -1,47 +1,18 @@
-/* Each file is read by a child, which can give up rights for good and be left to a time limit. */
-#include "os/source.h"
+#include "os/posix/source.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <grp.h>
 #include <linux/capability.h>
-#include <signal.h>
 #include <string.h>
 #include <sys/fsuid.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
-#include <sys/wait.h>
 
 #include "base/containers.h"
-#include "base/text.h"
 #include "os/linux/proc.h"
-#include "os/posix/invoker.h"
 
 enum {
-    MAX_SOURCE_BYTES = 4 << 20,
-    TIME_LIMIT_S = 2,
     NOBODY = 65534,
     READING_CAPABILITIES = 1 << CAP_DAC_OVERRIDE | 1 << CAP_DAC_READ_SEARCH,
-};
-
-/* The child's exit status. */
-enum outcome {
-    READ,
-    MISSING,
-    DENIED,
-    IRREGULAR,
-    TOO_LARGE,
-    NO_IDENTITY,
-    FAILED,
-};
-
-static const char *const problems[] = {
-    [MISSING] = "there is no such file",
-    [DENIED] = "permission was denied",
-    [IRREGULAR] = "it is not a regular file with text in it",
-    [TOO_LARGE] = "it is larger than 4 MiB",
-    [NO_IDENTITY] = "the profiler may not act as the target's user",
-    [FAILED] = "reading it failed or took too long",
 };
 
 struct identity {
@@ -116,82 +87,21 @@ static bool assume(struct identity identity)
            (uid_t)setfsuid((uid_t)-1) == identity.uid;
 }
 
-/* `place` is an O_PATH descriptor. The files of /proc, which would describe us, have no size. */
-static enum outcome copy_file(int place, FILE *to)
-{
-    struct stat status;
-    if (place < 0 || fstat(place, &status) != 0)
-        return errno == EACCES ? DENIED : MISSING;
-    if (!S_ISREG(status.st_mode) || status.st_size == 0)
-        return IRREGULAR;
-    if (status.st_size > MAX_SOURCE_BYTES)
-        return TOO_LARGE;
-    AUTO(heap) char *link = xformat("/proc/self/fd/%d", place);
-    AUTO(stream) FILE *file = fopen(link, "re");
-    if (!file)
-        return DENIED;
-    AUTO(heap) char *bytes = xalloc((size_t)status.st_size);
-    size_t count = fread(bytes, 1, (size_t)status.st_size, file);
-    if (memchr(bytes, '\0', count))
-        return IRREGULAR;
-    return count && fwrite(bytes, 1, count, to) == count && fflush(to) == 0 ? READ : FAILED;
-}
-
-/* With no `process`, it acts as the invoker. */
-static enum outcome run_child(struct process *process, struct identity identity, const char *path,
-                              int pipe_fd)
-{
-    sigset_t none;
-    sigemptyset(&none);
-    sigprocmask(SIG_SETMASK, &none, NULL);
-    signal(SIGALRM, SIG_DFL);
-    alarm(TIME_LIMIT_S);
-    struct invoker invoker;
-    if (process ? !assume(identity) : invoker_find(&invoker) && !invoker_become(invoker))
-        return NO_IDENTITY;
-    AUTO(stream) FILE *to = fdopen(pipe_fd, "w");
-    AUTO(fd) int place = process ? process_open_path(process, path) : open(path, O_PATH);
-    return to ? copy_file(place, to) : FAILED;
-}
-
-static char *read_in_child(struct process *process, struct identity identity, const char *path,
-                           const char **problem)
-{
-    *problem = problems[FAILED];
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC) != 0)
-        return NULL;
-    pid_t child = fork();
-    if (child == 0)
-        _exit(run_child(process, identity, path, ends[1]));
-    close(ends[1]);
-    AUTO(fd) int from = ends[0];
-    AUTO(array) char *bytes = NULL;
-    char piece[BUFSIZ];
-    for (ssize_t got; (got = TEMP_FAILURE_RETRY(read(from, piece, sizeof(piece)))) > 0;)
-        memcpy(arraddnptr(bytes, (size_t)got), piece, (size_t)got);
-
-    int status = 0;
-    if (child < 0 || TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) < 0 || !WIFEXITED(status))
-        return NULL;
-    if (WEXITSTATUS(status) == READ)
-        return text_from_bytes(bytes, arrlenu(bytes));
-    *problem = problems[MIN(WEXITSTATUS(status), FAILED)];
-    return NULL;
-}
-
-char *source_read_as_process(struct process *process, bool as_anybody, const char *path,
-                             const char **problem)
+bool source_assume(struct process *process, bool as_anybody)
 {
     struct identity identity = {.uid = NOBODY, .gid = NOBODY};
     if (!as_anybody && process_refresh(process))
         identity = identity_of(process);
-    char *text = read_in_child(process, identity, path, problem);
+    bool is_assumed = assume(identity);
     arrfree(identity.groups);
-    return text;
+    return is_assumed;
 }
 
-char *source_read_as_invoker(const char *path, const char **problem)
+int source_open(struct process *process, const char *path, struct stat *status)
 {
-    return read_in_child(NULL, (struct identity){0}, path, problem);
+    AUTO(fd) int place = process ? process_open_path(process, path) : open(path, O_PATH);
+    if (place < 0 || fstat(place, status) != 0 || !S_ISREG(status->st_mode))
+        return -1;
+    AUTO(heap) char *link = xformat("/proc/self/fd/%d", place);
+    return open(link, O_RDONLY);
 }

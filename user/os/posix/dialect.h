@@ -33,3 +33,6 @@ FILE *stream_open_writer(struct stream_writer *writer);
 
 /* Whether a SIGINT was typed. Safe in a signal handler. */
 bool interrupt_is_from_keyboard(const siginfo_t *info);
+
+/* Returns -1 if there is no such process. */
+int pid_parent(int pid);

@@ -4,16 +4,9 @@ OS_DIRECTORIES := windows plain
 LAYOUT_TABLE := layout_table_windows.inc
 PROGRAM := pybpfprof.exe
 WINDRES ?= x86_64-w64-mingw32-windres
-STB ?= /usr/include/stb
 
 override CPPFLAGS += -D_WIN32_WINNT=0x0A00 -D_FILE_OFFSET_BITS=64 -include os/windows/libc.h
 LDLIBS := -static -lz -lntdll
-
-# stb's headers suit any system, unlike the rest of the directory that holds them.
-GENERATED += $(BUILD)/generated/stb
-$(BUILD)/generated/stb:
-	@mkdir -p $(@D)
-	ln -sfn $(STB) $@
 
 $(BUILD)/$(PROGRAM): $(BUILD)/manifest.o
 $(BUILD)/manifest.o: user/os/windows/manifest.xml

@@ -1,23 +1,20 @@
 #include "base/containers.h"
-#include "os/linux/proc.h"
+#include "base/scope.h"
+#include "os/posix/dialect.h"
+#include "os/process.h"
 
 struct kin {
     int pid;
     int parent;
 };
 
-int *process_list(void)
-{
-    return read_numbered_entries("/proc");
-}
-
-/* The `children` files would be quicker, but not every kernel has them. */
+/* Linux's `children` files would be quicker, but not every kernel has them. */
 static struct kin *list_processes(void)
 {
     AUTO(array) int *pids = process_list();
     struct kin *all = NULL;
     for (ptrdiff_t i = 0; i < arrlen(pids); i++)
-        arrput(all, ((struct kin){pids[i], (int)proc_status_number(pids[i], "PPid", 10)}));
+        arrput(all, ((struct kin){pids[i], pid_parent(pids[i])}));
     return all;
 }
 
