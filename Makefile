@@ -104,7 +104,7 @@ $(BUILD)/unit/%: $(BUILD)/sanitized/tests/unit/%.o $(BUILD)/sanitized/all.a
 	$(CC) $(SANITIZE) -o $@ $^ -lcmocka $(LDLIBS)
 
 # Programs that the end-to-end tests drive.
-test-tools: $(patsubst tests/%.c,$(BUILD)/%,$(wildcard tests/tools/*.c))
+test-tools: $(BUILD)/bench/long_recording $(patsubst tests/%.c,$(BUILD)/%,$(wildcard tests/tools/*.c))
 
 $(BUILD)/tools/%: $(BUILD)/obj/tests/tools/%.o $(BUILD)/obj/all.a
 	@mkdir -p $(@D)

@@ -1,6 +1,7 @@
 """Drives the HTML report in Chromium, and checks its figures against the same run's events."""
 
 import json
+import subprocess
 import sys
 from urllib.parse import parse_qs
 
@@ -30,7 +31,6 @@ def shown(seconds):
 class Page:
     def __init__(self, browser, path, fragment=""):
         self.browser = browser
-        browser.set_window_size(1400, 1200)
         browser.get("about:blank")
         browser.get(f"{path.as_uri()}#{fragment}")
         harness.wait_until(lambda: self.texts("#view > *"))
@@ -98,6 +98,12 @@ def service(tmp_path_factory, python):
     return Run(directory)
 
 
+@pytest.fixture(scope="module")
+def browser(browser):
+    browser.set_window_size(1300, 1100)
+    return browser
+
+
 @pytest.fixture
 def visit(browser):
     """A refused request or a failed script would be in the log."""
@@ -163,7 +169,7 @@ def test_a_zoom_is_to_scale_survives_a_reload_and_is_undone_by_back(page, servic
     share = service.seconds("validate") / service.seconds("Handler.do_GET")
     assert [width("Handler.do_GET"), width("validate")] == pytest.approx([1, share], abs=0.005)
     page.browser.back()
-    harness.wait_until(lambda: page.texts("#flame") and not page.texts("#flame .caller"))
+    harness.wait_until(lambda: page.texts("#flame") and not page.texts("#flame .dim"))
     assert width("Handler.do_GET") == pytest.approx(before, abs=0.002)
 
 
@@ -307,8 +313,34 @@ def test_the_process_menu_keeps_one_process(visit, python, tmp_path):
     assert len(page.texts(".lane")) == 1
 
 
+def test_c_frames_are_told_from_python_and_their_time_stays_on_its_line(visit, python, tmp_path):
+    program = "import os\nfor _ in range(60): os.urandom(1 << 20)"
+    options = ("-r", 1000, "--native", "--kernel", *outputs(tmp_path))
+    harness.run("record", *options, "--", python, "-c", program)
+    page = visit(tmp_path / "out.html")
+    assert page.texts("#flame .is-native")
+    assert page.texts("#flame .is-kernel")
+    page.press("3")
+    ((own, total, _, line, _),) = page.rows("#source .chosen")
+    assert (own, line) == (total, "2")
+
+
 def test_a_run_without_samples_says_why(visit, spawn, python, tmp_path):
     target = spawn(python, "-c", "print(flush=True); input()")
     target.stdout.readline()
     harness.run("record", "-p", target.pid, "-d", 0.1, *outputs(tmp_path))
     assert "No samples" in visit(tmp_path / "out.html").find("#view").text
+
+
+def test_a_long_run_is_added_up_in_slots_and_keeps_its_totals(visit, tmp_path):
+    """The made-up service runs for a millisecond a sample, in one thread after another."""
+    recording, path = tmp_path / "long.pybpf", tmp_path / "long.html"
+    with recording.open("wb") as file:
+        command = [harness.BINARY.parent / "bench/long_recording", "2100000", "5", "4"]
+        subprocess.run(command, stdout=file, check=True)
+    harness.run("report", recording, "-o", path)
+    page = visit(path)
+    assert "order is not kept" in page.find("#range").text
+    assert page.find("#total").text == "2100.00 s selected"
+    page = visit(path, "thread=2&range=100000000_500000000")
+    assert amount(page.find("#total").text) == pytest.approx(100, abs=0.1)

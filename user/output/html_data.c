@@ -15,6 +15,7 @@ static void put_run(struct json *json, const struct profile *profile)
     json_string(json, "mode", mode_names[profile->start.mode]);
     json_uint(json, "startedMs", profile->start.unix_time_ns / NS_PER_MS);
     json_uint(json, "duration", (profile->end_ns - profile->start_ns) / NS_PER_US);
+    json_int(json, "slot", html_slot_us(profile));
     json_uint(json, "ticks", profile_ticks(profile));
     json_uint(json, "lostTicks", profile_lost_ticks(profile, LOSS_IS_FAULT));
 }

@@ -5,6 +5,11 @@
 #include "output/protobuf.h"
 #include "output/track_layout.h"
 
+enum {
+    MAX_SPANS = 2000000,
+    LEAST_SLOTS = 500,
+};
+
 struct wait_key {
     thread_id thread;
     stack_id stack;
@@ -24,6 +29,12 @@ struct writer {
     } * idle_waits;
     thread_id thread;
     int64_t last_us;
+    int64_t slot_us;
+    int64_t slot_start_us;
+    struct {
+        struct html_activity key;
+        int64_t value;
+    } * slot;
 };
 
 static void flush(struct writer *writer)
@@ -57,21 +68,54 @@ static void put_activity(struct writer *writer, struct html_activity activity)
     put(writer, (uint64_t)hmgeti(writer->activities, activity) + 1);
 }
 
+int64_t html_slot_us(const struct profile *profile)
+{
+    if (profile->all.samples <= MAX_SPANS)
+        return 0;
+    size_t slots = MAX(MAX_SPANS / MAX(hmlenu(profile->tallies), 1), LEAST_SLOTS);
+    return microseconds((int64_t)((profile->end_ns - profile->start_ns) / slots));
+}
+
+static void put_span(struct writer *writer, struct html_activity activity, int64_t start_us,
+                     int64_t duration_us)
+{
+    put_activity(writer, activity);
+    put(writer, (uint64_t)(start_us - writer->last_us));
+    put(writer, (uint64_t)duration_us);
+    writer->last_us = start_us + duration_us;
+}
+
+static void put_slot(struct writer *writer)
+{
+    for (size_t i = 0; i < hmlenu(writer->slot); i++)
+        put_span(writer, writer->slot[i].key, i ? writer->last_us : writer->slot_start_us,
+                 writer->slot[i].value);
+    hmfree(writer->slot);
+}
+
 /* Both edges are rounded, not the length, so that the errors do not add up. */
-static void put_span(void *context, const struct span *span)
+static void take_span(void *context, const struct span *span)
 {
     struct writer *writer = context;
-    int64_t start_us = MAX(microseconds(span->time_ns), writer->last_us);
-    int64_t end_us = microseconds(span->time_ns + span->duration_ns);
-    if (end_us <= start_us)
+    int64_t start_us = microseconds(span->time_ns);
+    int64_t duration_us = microseconds(span->time_ns + span->duration_ns) - start_us;
+    if (!duration_us)
         return;
     struct wait_key wait = {writer->thread, span->stack, span->state};
     bool idle = hmgeti(writer->idle_waits, wait) >= 0;
-    put_activity(writer,
-                 (struct html_activity){span->stack, span->opcode, span->state, span->gc, idle});
-    put(writer, (uint64_t)(start_us - writer->last_us));
-    put(writer, (uint64_t)(end_us - start_us));
-    writer->last_us = end_us;
+    struct html_activity activity = {span->stack, span->opcode, span->state, span->gc, idle};
+    if (start_us + duration_us > writer->slot_start_us + writer->slot_us) {
+        put_slot(writer);
+        writer->slot_start_us = start_us;
+    }
+    if (duration_us > writer->slot_us) {
+        put_span(writer, activity, start_us, duration_us);
+        return;
+    }
+    if (!writer->slot)
+        writer->slot_start_us = start_us;
+    duration_us += hmget(writer->slot, activity);
+    hmput(writer->slot, activity, duration_us);
 }
 
 static void put_episode(struct writer *writer, const struct episode *episode)
@@ -91,8 +135,9 @@ static void put_episode(struct writer *writer, const struct episode *episode)
 static void put_track(struct writer *writer, const struct track *track)
 {
     put(writer, writer->thread = track->thread);
-    writer->last_us = 0;
-    track_visit_spans(writer->tracks, track, put_span, writer);
+    writer->last_us = writer->slot_start_us = 0;
+    track_visit_spans(writer->tracks, track, take_span, writer);
+    put_slot(writer);
     put(writer, 0);
     writer->last_us = 0;
     struct shelf_reader reader = {.list = &track->episodes};
@@ -130,7 +175,8 @@ struct html_activity *html_lanes_write(FILE *file, const struct tracks *tracks,
                                        const struct analysis *analysis)
 {
     const struct profile *profile = tracks->profile;
-    struct writer writer = {file, tracks, .from_profile = {profile->tables, tracks->tables}};
+    struct writer writer = {file, tracks, .from_profile = {profile->tables, tracks->tables},
+                            .slot_us = html_slot_us(profile)};
     if (analysis) {
         note_idle_waits(&writer, analysis);
         for (size_t i = 0; i < arrlenu(tracks->items); i++)

@@ -20,6 +20,10 @@ struct html_activity {
     bool idle;
 };
 
+/* So that a browser can open a run of any length, the spans of a long one are added up by activity
+ * within slots of time. Returns their length, or 0 if every span is kept. */
+int64_t html_slot_us(const struct profile *profile);
+
 /* Returns an stb_ds array of the activities that spans refer to. `analysis` is NULL in memory mode.
  */
 struct html_activity *html_lanes_write(FILE *file, const struct tracks *tracks,

@@ -33,19 +33,28 @@ const WAITS = CATEGORIES.map(({ key, label }, category) =>
   category > categoryOf("gc") ? standIn(-1 - category, label, key) : undefined,
 );
 
+/** Each file of the user's has a warm hue of its own. @param {Func} func */
+function hueOf({ file }) {
+  let hash = 0;
+  for (let i = 0; i < file.length; i++) hash = (hash * 31 + file.charCodeAt(i)) % 9973;
+  return 20 + ((hash * 7) % 26);
+}
+
 /** @param {Box} parent */
 function expand(parent) {
   /** @type {Map<Func, Box>} */
   const boxes = new Map();
   const { depth } = parent;
   const isInverted = Boolean(state.invert);
+  /** @type {Box | undefined} */
+  let box;
   for (const item of parent.items) {
     const { frames } = item;
     let func;
     if (depth < frames.length) func = frames[isInverted ? frames.length - 1 - depth : depth].func;
     else if (depth === frames.length && !isInverted) func = WAITS[item.category];
     if (!func) continue;
-    let box = boxes.get(func);
+    if (box?.func !== func) box = boxes.get(func);
     if (!box) {
       box = { func, items: [], weight: 0, depth: depth + 1, left: 0, parent, children: [] };
       boxes.set(func, box);
@@ -160,7 +169,6 @@ export function flameView({ items: all, whole }) {
   const matches = searchMatches();
   const graph = el("div", { id: "flame", tabIndex: 0, role: "application" });
   graph.ariaLabel = "Flame graph";
-  graph.classList.toggle("searching", Boolean(state.search));
   graph.style.height = `${(boxes[boxes.length - 1].depth + 1) * ROW_PX}px`;
   for (const box of boxes) {
     const width = Math.min(box.weight / focus.weight, 1);
@@ -171,7 +179,8 @@ export function flameView({ items: all, whole }) {
       element.append(box.func.name, span("", `${box.func.file} ${formatShare(box.weight, whole)}`));
     }
     if (matches.has(box.func)) element.classList.add("match");
-    if (box.depth < focus.depth) element.classList.add("caller");
+    else if (state.search || box.depth < focus.depth) element.classList.add("dim");
+    if (box.func.origin === "own") element.style.setProperty("--hue", String(hueOf(box.func)));
     box.element = graph.appendChild(element);
   }
   listen(graph, boxes, focus);

@@ -11,7 +11,7 @@ import { counted, el, formatShare, notice, span, tableRow } from "./report_widge
  * @typedef {{func: Func, own: number, total: number, byCategory: number[], last?: Item}} Row
  */
 
-const MAX_ROWS = 200;
+const MAX_ROWS = 100;
 
 /** @type {Record<string, (a: Row, b: Row) => number>} */
 const ORDERS = {

@@ -14,7 +14,7 @@ import { byId, formatBytes, formatTime } from "./report_widgets.js";
  * @typedef {{kind: string, sentence: string, advice: string, state: string, stake: number,
  *   thread: number, waiter: number, place: number, time: number, duration: number}} Finding
  * @typedef {{target: string, run: string, mode: string, startedMs: number, duration: number,
- *   ticks: number, lostTicks: number, processes: {pid: number, command: string}[],
+ *   slot: number, ticks: number, lostTicks: number, processes: {pid: number, command: string}[],
  *   threads: Thread[], findings: Finding[], states: string[], activities: number[][],
  *   frames: number[][], stacks: number[][], strings: string[]}} Tables
  */
@@ -80,8 +80,14 @@ function readLanes(bytes, tables) {
     return value % 2 ? -(value + 1) / 2 : value / 2;
   };
   const nextWeight = tables.mode === "memory" ? signed : next;
+  /** @type {Map<string, number>} */
+  const namesakes = new Map();
+  for (const { process, name } of tables.threads) {
+    namesakes.set(`${process} ${name}`, (namesakes.get(`${process} ${name}`) ?? 0) + 1);
+  }
   tables.threads.forEach((thread, id) => {
-    const name = thread.name || `thread ${thread.tid}`;
+    const isUnique = thread.name && namesakes.get(`${thread.process} ${thread.name}`) === 1;
+    const name = isUnique ? thread.name : `${thread.name || "thread"} ${thread.tid}`;
     Object.assign(thread, { id, name, starts: [], weights: [], activities: [], episodes: [] });
   });
   while (at < bytes.length) {

@@ -10,6 +10,7 @@ import { addTip, byId, counted, el, formatInstant, formatTime, span } from "./re
 
 const LANE_PX = 16;
 const MARK_PX = 3; // above the lane, for pauses and stalls
+const ROOMY_LANES = 20;
 const FIRST_LANES = 100;
 const MAX_LANES = 2000;
 const DRAG_PX = 4;
@@ -71,7 +72,7 @@ function paintLane(thread, width, colours) {
       const share = shares[x * palette.length + category];
       if (!share) continue;
       sum += share;
-      const top = Math.min(Math.max(Math.round(sum * LANE_PX), 1), LANE_PX);
+      const top = Math.min(Math.max(Math.round(sum * LANE_PX), 2), LANE_PX);
       for (; y < top; y++) pixels[(image.height - 1 - y) * width + x] = palette[category];
     }
   }
@@ -130,6 +131,7 @@ function drawLanes() {
   const colours = laneColours();
   const { compare } = new Intl.Collator("en", { numeric: true });
   shown.sort((a, b) => +a.idle - +b.idle || a.process - b.process || compare(a.name, b.name));
+  byId("lanes").classList.toggle("dense", shown.length > ROOMY_LANES);
   laneRows.clear();
   for (const thread of shown) {
     const onclick = () => update({ thread: Number(state.thread) === thread.id ? "" : thread.id });
@@ -150,13 +152,12 @@ function cover(element, from, to) {
 
 /** @param {number[] | undefined} range */
 function drawRange(range) {
-  const { classList, style } = byId("lanes");
-  classList.toggle("brushed", Boolean(range));
-  byId("range").textContent = "Drag to select a range. Click to see a stack.";
+  byId("brush").hidden = !range;
+  const blur = profile.slot ? ` Within each ${formatTime(profile.slot)}, order is not kept.` : "";
+  byId("range").textContent = `Drag to select a range. Click to see a stack.${blur}`;
   if (!range) return;
   const [from, to] = range;
-  style.setProperty("--start", String(fractionAt(from)));
-  style.setProperty("--end", String(fractionAt(to)));
+  cover(byId("brush"), from, to);
   const [start, end] = range.map((time) => formatInstant(time, (to - from) / 100));
   byId("range").textContent = `${start} to ${end} (${formatTime(to - from)})`;
 }
