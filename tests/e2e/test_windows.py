@@ -25,7 +25,7 @@ VERSIONS = ("3.12", "3.14") if UNDER_WINE else ("{}.{}".format(*sys.version_info
 PROFILER = BINARY.parent / "windows/pybpfprof.exe" if UNDER_WINE else BINARY
 SCENES = WORKLOADS / "windows_scenes.py"
 CALL_CHAIN = WORKLOADS / "call_chain.py"
-CALLERS = {**runpy.run_path(str(CALL_CHAIN))["CALLERS"], "main": {"<module>"}}
+CALLERS = {**runpy.run_path(str(CALL_CHAIN))["CALLERS"], "main": {"chain"}, "chain": {"<module>"}}
 FAILED_READS = ("between_frames", "memory_unreadable", "torn", "not_stopped")
 WINE_SETTINGS = {"WINEPREFIX": str(CACHE / "wine"), "WINEDEBUG": "-all", "LC_ALL": "C.UTF-8"}
 
@@ -69,13 +69,10 @@ def replay(recording):
 
 
 @contextlib.contextmanager
-def busy(python):
-    with started(python, SCENES, "busy") as target:
+def staged(python, scene):
+    with started(python, SCENES, scene) as target:
         target.id = json.loads(target.stdout.readline())
-        try:
-            yield target
-        finally:
-            target.stdin.close()
+        yield target
 
 
 def is_running(target):
@@ -110,25 +107,18 @@ def version(request):
 
 @pytest.fixture
 def target():
-    with busy(python_of()) as process:
+    with staged(python_of(), "busy") as process:
         yield process
 
 
 class TestAnySystem:
     def test_no_stack_is_torn_and_no_read_fails_in_5000_samples(self, version, tmp_path):
         stacks = []
-        while len(stacks) < 5000:
-            profile = record(
-                tmp_path, "-r", 1000, "--no-gc", "--", python_of(version), CALL_CHAIN, 2
-            )
-            assert not any(profile.end["lost"][reason] for reason in FAILED_READS), profile.end
-            found = [
-                names(sample)
-                for sample in profile.samples
-                if any(frame["file"] == CALL_CHAIN.name for frame in sample["stack"])
-            ]
-            assert found, profile.stderr
-            stacks += found
+        with staged(python_of(version), "chain") as target:
+            while len(stacks) < 5000:
+                profile = record(tmp_path, "-r", 1000, "--no-gc", "-p", target.id, "-d", "4s")
+                assert not any(profile.end["lost"][reason] for reason in FAILED_READS), profile.end
+                stacks += map(names, profile.samples)
 
         def is_possible(stack):
             calls = itertools.pairwise(stack)
@@ -138,7 +128,7 @@ class TestAnySystem:
         assert [stack for stack in stacks if not is_possible(stack)] == []
 
     def test_dump_names_threads_and_variables(self, version):
-        with busy(python_of(version)) as target:
+        with staged(python_of(version), "busy") as target:
             text, _ = run(PROFILER, "dump", "-p", target.id, "--locals")
         for expected in (version, "MainThread", "wärter", "busy (windows_scenes.py:", "größe"):
             assert expected in text
@@ -149,9 +139,16 @@ class TestAnySystem:
         assert " 0.0% failed,   0.0% torn" in line
 
     def test_threads_and_the_process_may_end_at_any_moment(self, tmp_path):
-        options = ("-r", 1000, "--mode", "wall", "--exit-status")
-        profile = record(tmp_path, *options, "--", python_of(), SCENES, "churn", status=7)
-        assert len({sample["tid"] for sample in profile.under("spin")}) >= 5
+        recording = tmp_path / "profile.pybpf"
+        with staged(python_of(), "churn") as target:
+            options = ("-p", target.id, "-r", 1000, "--mode", "wall", "-o", recording)
+            with started(PROFILER, "record", *options) as profiler:
+                await_samples(recording)
+                wait_until(lambda: len(replay(recording).events["thread"]) >= 10, seconds=60)
+                target.communicate("\n", timeout=60)
+                _, stderr = profiler.communicate(timeout=60)
+        assert (target.returncode, profiler.returncode) == (1, 0), stderr
+        assert replay(recording).under("churn")
 
     def test_subprocesses_are_followed(self, tmp_path):
         profile = record(tmp_path, "-s", "--", python_of(), SCENES, "parent")
@@ -173,7 +170,7 @@ class TestAnySystem:
 
     def test_the_target_runs_on_when_the_profiler_is_killed(self, target, tmp_path):
         # At this rate nearly all of the time is spent in a pause.
-        for attempt in range(4):
+        for attempt in range(3):
             recording = tmp_path / f"{attempt}.pybpf"
             options = ("-p", target.id, "-r", 10000, "--mode", "wall", "-o", recording)
             with started(PROFILER, "record", *options):

@@ -1,4 +1,4 @@
-"""Scenes that need nothing of POSIX. Each prints its pid, and ends when its input does.
+"""Scenes that need nothing of POSIX. Those to attach to print their pid first.
 
 Usage: windows_scenes.py SCENE [ARG...]
 """
@@ -9,6 +9,8 @@ import subprocess
 import sys
 import threading
 import time
+
+CPU_SECONDS_AT_MOST = 300
 
 
 def say(value):
@@ -38,21 +40,29 @@ def busy():
         turns[0] += len(motto)
 
 
+def chain():
+    from call_chain import main
+
+    say(os.getpid())
+    main(CPU_SECONDS_AT_MOST)
+
+
 def brief(*words):
-    end = time.process_time() + 0.5
+    end = time.process_time() + 0.3
     spin(lambda: time.process_time() > end)
     say({"pid": os.getpid(), "words": words})
 
 
 def churn():
-    """Threads come and go, and the process ends abruptly with some still running."""
-    for _ in range(60):
-        end = time.monotonic() + 0.02
-        threading.Thread(target=spin, args=(lambda end=end: time.monotonic() > end,)).start()
-        time.sleep(0.015)
-    threading.Thread(target=spin, args=(bool,)).start()
-    time.sleep(0.1)
-    os._exit(7)
+    """Threads come and go until a line of input. Then it ends abruptly, with some still running."""
+    threading.Thread(target=lambda: os._exit(len(sys.stdin.readline()))).start()
+    say(os.getpid())
+    while True:
+        pair = [threading.Thread(target=sum, args=(range(n),)) for n in (1, 300000)]
+        for thread in pair:
+            thread.start()
+        for thread in pair:
+            thread.join()
 
 
 def parent():
