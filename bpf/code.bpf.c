@@ -15,11 +15,9 @@ enum {
 };
 
 /* Hashes `size_bytes` (HASHED_BYTES at most) of the object buffer, from byte `at`. */
-__noinline int hash_buffer(struct scratch *scratch, uint32_t at, uint32_t size_bytes,
-                           uint64_t *hash)
+static inline void hash_words(struct scratch *scratch, uint32_t at, uint32_t size_bytes,
+                              uint64_t *hash)
 {
-    if (!scratch || !hash)
-        return 0;
     const uint64_t *words = &scratch->stacking.object.words[at % HASHED_BYTES / 8];
     uint64_t value = *hash;
     for (uint32_t i = 0; i < HASHED_BYTES / 8; i++) {
@@ -30,16 +28,25 @@ __noinline int hash_buffer(struct scratch *scratch, uint32_t at, uint32_t size_b
         value = hash_mix(value, words[i]);
     }
     *hash = value;
+}
+
+__noinline int hash_buffer(struct scratch *scratch, uint32_t at, uint32_t size_bytes,
+                           uint64_t *hash)
+{
+    if (scratch && hash)
+        hash_words(scratch, at, size_bytes, hash);
     return 0;
 }
 
-/* Hashes as many of the `left_bytes` at `address` as the object buffer holds. */
+/* Hashes as many of the `left_bytes` at `address` as the object buffer holds. It ends the deepest
+ * chain of calls, and Linux 6.1 has no stack left for one more. */
 __noinline int hash_piece(struct scratch *scratch, uint64_t address, uint32_t left_bytes,
                           uint64_t *hash)
 {
     uint32_t size_bytes = left_bytes < HASHED_BYTES ? left_bytes : HASHED_BYTES;
-    if (scratch && READ_PREFIX(CURRENT_MEMORY, address, scratch->stacking.object.words, size_bytes))
-        hash_buffer(scratch, 0, size_bytes, hash);
+    if (scratch && hash &&
+        READ_PREFIX(CURRENT_MEMORY, address, scratch->stacking.object.words, size_bytes))
+        hash_words(scratch, 0, size_bytes, hash);
     return 0;
 }
 

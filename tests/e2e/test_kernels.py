@@ -21,7 +21,7 @@ AS_NOBODY = f"setpriv --reuid=65534 --inh-caps={LEAST} --ambient-caps={LEAST}"
 
 def recordings(python):
     """Shell commands that write out.jsonl, by name."""
-    record = "pybpfprof record -o out.jsonl"
+    record = "pybpfprof record --backend bpf -o out.jsonl"
     busy = f"{python} -S /spin.py >ready & until [ -s ready ]; do :; done"
     nested = "unshare --pid --fork --mount-proc"
     return {
@@ -29,7 +29,8 @@ def recordings(python):
         "tree": f"{nested} {record} -s -i -- {python} -S /families.py nappers >/dev/null",
         # Debian's default of 3 keeps perf_event_open from all but CAP_SYS_ADMIN.
         "host": f"echo 2 >/proc/sys/kernel/perf_event_paranoid; {busy}; "
-        f"{AS_NOBODY} pybpfprof record --all -d 2 -f jsonl -o - >out.jsonl; kill $!",
+        f"{AS_NOBODY} pybpfprof record --backend bpf --all -d 2 -f jsonl -o - "
+        ">out.jsonl; kill $!",
     }
 
 
