@@ -25,7 +25,7 @@ static void write_change(FILE *file, struct change change)
 {
     fprintf(file, "%6.1f%% %6.1f%% ", 100 * change.shares.before, 100 * change.shares.after);
     if (change.points != 0)
-        fprintf(file, "%+7.*f   ", fabs(change.points) < 0.1 ? 2 : 1, change.points);
+        fprintf(file, "%+7.1f   ", change.points);
     else
         fprintf(file, "%7s   ", "~");
 }

@@ -136,10 +136,10 @@ static void add_places(struct live_table *table, const struct reading *reading,
         struct place_times recent = place->recent[choice->measure];
         struct place_times ever = place->ever[choice->measure];
         int64_t columns[] = {recent.own_ns, recent.total_ns, ever.own_ns, ever.total_ns};
+        int64_t tie_breakers[] = {recent.total_ns, recent.own_ns, ever.total_ns, ever.own_ns};
         struct live_row row = {
             .key = label_frame(reading->tables, tables_frame(reading->tables, place->key.frame)),
-            .order = {columns[choice->sort],
-                      choice->sort == COLUMN_OWN_TIME ? ever.total_ns : ever.own_ns},
+            .order = {columns[choice->sort], tie_breakers[choice->sort]},
         };
         row.text = xformat("%6.2f%% %7.2f%% %8.2fs %9.2fs  %s", share(reading, recent.own_ns),
                            share(reading, recent.total_ns), (double)ever.own_ns / NS_PER_S,

@@ -120,15 +120,6 @@ static void send(struct recent *recent, struct event event, uint64_t time_ns)
     sink_send(spool_sink(arrlast(recent->reels).spool), &event);
 }
 
-static void begin_reel(struct recent *recent)
-{
-    uint64_t now_ns = recent->watermark_ns;
-    arrput(recent->reels, ((struct reel){spool_new(), now_ns}));
-    struct event start = recent->start;
-    start.start.unix_time_ns += now_ns - start.time_ns;
-    send(recent, start, now_ns);
-}
-
 static void change_reel(struct recent *recent)
 {
     uint64_t now_ns = recent->watermark_ns;
@@ -138,7 +129,10 @@ static void change_reel(struct recent *recent)
         spool_free(recent->reels[0].spool);
         arrdel(recent->reels, 0);
     }
-    begin_reel(recent);
+    arrput(recent->reels, ((struct reel){spool_new(), now_ns}));
+    struct event start = recent->start;
+    start.start.unix_time_ns += now_ns - start.time_ns;
+    send(recent, start, now_ns);
     send(recent, (struct event){EVENT_EPOCH, .epoch = {recent->tables}}, now_ns);
 
     forget_the_exited(recent);
@@ -156,7 +150,7 @@ static void note(struct recent *recent, struct event *event)
     if (event->type == EVENT_START) {
         recent->start = copy_event(*event);
         recent->watermark_ns = event->time_ns;
-        begin_reel(recent);
+        arrput(recent->reels, ((struct reel){spool_new(), event->time_ns}));
     } else if (event->type == EVENT_EPOCH) {
         recent->tables = event->epoch.tables;
     } else if (event->type == EVENT_PROCESS) {

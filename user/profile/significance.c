@@ -9,6 +9,9 @@ static const double FALSE_ALARM_CHANCE = 0.01;
  * code. Memory layout and hash seeds cause it, so more samples do not average it away. */
 static const double DRIFT = 0.01;
 
+/* Start-up, interrupts and cold caches come in bursts, which move shares by less than this. */
+static const double LEAST_CHANGE = 0.005;
+
 /* A pair with fewer cannot hold, and so need not make the others' test harder. */
 static const double LEAST_SAMPLES = 10;
 
@@ -36,7 +39,8 @@ bool significance_holds(const struct significance *significance, struct share_pa
     double before = significance->samples_before, after = significance->samples_after;
     double spread = 1 / before + 1 / after;
     double gap = fabs(pair.after - pair.before) - spread / 2;
-    if (gap <= 0 || samples_in(significance, pair) < LEAST_SAMPLES)
+    if (gap <= 0 || fabs(pair.after - pair.before) < LEAST_CHANGE ||
+        samples_in(significance, pair) < LEAST_SAMPLES)
         return false;
     double pooled = samples_in(significance, pair) / (before + after);
     double step = copysign(gap, pair.after - pair.before) / (before + after);
