@@ -37,7 +37,7 @@ const WAITS = CATEGORIES.map(({ key, label }, category) =>
 function hueOf({ file }) {
   let hash = 0;
   for (let i = 0; i < file.length; i++) hash = (hash * 31 + file.charCodeAt(i)) % 9973;
-  return 20 + ((hash * 7) % 26);
+  return 18 + ((hash * 7) % 19);
 }
 
 /** @param {Box} parent */
