@@ -97,11 +97,11 @@ static inline uint64_t code_id(struct scratch *scratch, const struct layout *lay
         scratch->stacking.hashed_filename = header->filename;
         hash_object(scratch, layout, true, header->filename, &scratch->stacking.filename_hash);
     }
-    uint64_t name_hash = 0;
-    uint64_t lines_hash = 0;
-    hash_object(scratch, layout, true, header->name, &name_hash);
-    hash_object(scratch, layout, false, header->line_table, &lines_hash);
-    return hash_mix(hash_mix(hash_mix(id, name_hash), lines_hash), scratch->stacking.filename_hash);
+    uint64_t *hash = &scratch->stacking.object_hash;
+    hash_object(scratch, layout, true, header->name, hash);
+    id = hash_mix(id, *hash);
+    hash_object(scratch, layout, false, header->line_table, hash);
+    return hash_mix(hash_mix(id, *hash), scratch->stacking.filename_hash);
 }
 
 /* Appends a part at `at` in the record, and returns where it ends. */

@@ -122,6 +122,7 @@ struct scratch {
         uint64_t salt;
         remote_addr hashed_filename;
         uint64_t filename_hash;
+        uint64_t object_hash;
         struct code_buffer code;
         union {
             struct object_prefix prefix;

@@ -36,12 +36,10 @@ static inline uint64_t site_key(struct scratch *scratch, const struct layout *la
 
 /* Sets `out->stack`, within the budget. Over it, the stack last walked at the same site stands in,
  * which makes the walks a sample of that site's waits. */
-__noinline int take_stack_within_budget(struct scratch *scratch, const struct runtime *runtime,
-                                        struct thread_memo *memo, uint64_t gc_frame,
-                                        struct position *out)
+static inline void take_stack_within_budget(struct scratch *scratch, const struct runtime *runtime,
+                                            struct thread_memo *memo, uint64_t gc_frame,
+                                            struct position *out)
 {
-    if (!scratch || !runtime || !memo || !out)
-        return 0;
     uint64_t now_ns = scratch->now.time_ns;
     uint64_t debt_ns = budget_settle(&scratch->sched.budget, now_ns);
     uint64_t key = site_key(scratch, &runtime->layout, gc_frame);
@@ -55,19 +53,18 @@ __noinline int take_stack_within_budget(struct scratch *scratch, const struct ru
         int outcome = take_stack(scratch, runtime, memo, gc_frame);
         budget_charge(&scratch->sched.budget, now_ns, WALK_SHARE, MAX_CHARGE_NS);
         if (outcome == LOSS_NO_PYTHON_FRAMES)
-            return 0;
+            return;
         if (outcome == STACK_TAKEN) {
             *site = (struct wait_site){key, now_ns, scratch->stack.id, stack_flags(scratch)};
             out->stack = site->stack;
             out->flags |= site->flags;
-            return 0;
+            return;
         }
         known = false;
     }
     out->stack = known ? site->stack : STACK_UNKNOWN;
     out->flags |= SAMPLE_STACK_INFERRED | (known ? site->flags : 0);
     announce_thread(scratch, memo);
-    return 0;
 }
 
 /* In a free-threaded build a collection stops the other threads, which park until it is over. */
