@@ -119,6 +119,9 @@ lint-python:
 	$(TOOLS)/ruff format -q --check
 	$(TOOLS)/mypy --no-error-summary $(TYPED_PYTHON)
 
+lint-workflows:
+	$(CACHE)/pybpfprof/envs/actionlint/bin/actionlint
+
 lint-shell:
 	$(TOOLS)/shellcheck $(SHELL_SCRIPTS)
 

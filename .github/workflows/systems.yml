@@ -42,7 +42,18 @@ jobs:
       - run: python -m pip install pytest pytest-timeout
       - run: python -m pytest --noconftest -v tests/e2e/test_windows.py
 
+  build-macos:
+    runs-on: ubuntu-24.04
+    steps:
+      - uses: actions/checkout@v4
+      - run: make macos
+      - uses: actions/upload-artifact@v4
+        with:
+          name: macos
+          path: build/macos-*/pybpfprof
+
   macos:
+    needs: build-macos
     runs-on: macos-14
     timeout-minutes: 15
     strategy:
@@ -61,3 +72,12 @@ jobs:
       - run: make -j3 STB=stb
       - run: python -m pip install pytest pytest-timeout
       - run: sudo "$(command -v python)" -m pytest --noconftest -v tests/e2e/test_windows.py::TestAnySystem
+      - uses: actions/download-artifact@v4
+        with:
+          name: macos
+          path: build
+      - name: The same with the program that zig built
+        run: |
+          chmod +x build/macos-arm64/pybpfprof
+          sudo PYBPFPROF=build/macos-arm64/pybpfprof "$(command -v python)" -m pytest \
+            --noconftest -v tests/e2e/test_windows.py::TestAnySystem
