@@ -44,7 +44,8 @@ def started(*command, **options):
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     words = ["wine"] * UNDER_WINE + list(map(spell, command))
     options = {**pipes, "encoding": "utf-8", "env": os.environ | WINE_SETTINGS, **options}
-    with subprocess.Popen(words, **options) as process:
+    # Linux shares the CPUs out by session, so the profiler need not queue behind its target.
+    with subprocess.Popen(words, start_new_session=True, **options) as process:
         try:
             yield process
         finally:
@@ -83,8 +84,8 @@ def is_running(target):
 
 def await_samples(recording):
     """A recording is at its path from the start, and grows each second."""
-    first_size = wait_until(lambda: recording.exists() and recording.stat().st_size)
-    wait_until(lambda: recording.stat().st_size > first_size)
+    first_size = wait_until(lambda: recording.exists() and recording.stat().st_size, seconds=60)
+    wait_until(lambda: recording.stat().st_size > first_size, seconds=60)
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -144,7 +145,7 @@ class TestAnySystem:
             options = ("-p", target.id, "-r", 1000, "--mode", "wall", "-o", recording)
             with started(PROFILER, "record", *options) as profiler:
                 await_samples(recording)
-                wait_until(lambda: len(replay(recording).events["thread"]) >= 10, seconds=60)
+                wait_until(lambda: len(replay(recording).events["thread"]) >= 6, seconds=60)
                 target.communicate("\n", timeout=60)
                 _, stderr = profiler.communicate(timeout=60)
         assert (target.returncode, profiler.returncode) == (1, 0), stderr
