@@ -65,6 +65,7 @@ struct target {
     bool announced; /* the loader knows of this image, and of its runtime if it has one */
     uint32_t lives; /* rises when an interpreter is torn down, whose counters then start again */
     bool learned;   /* its interpreter is among those known by file */
+    bool replacing; /* an exec has taken its memory, and on_exec() has yet to run */
     uint64_t since_ns;
     uint64_t cgroups;       /* cgroup_key() */
     uint64_t unfound_ticks; /* on a whole host they are losses only if it turns out to be Python */

@@ -176,6 +176,19 @@ int on_fork(uint64_t *arguments)
     return 0;
 }
 
+/* An exec renames the task before it maps the new program, and reaches on_exec() only afterwards.
+ * In between, the loader would take what it sees for the old image's. */
+SEC("tp_btf/task_rename")
+int on_rename(void *context)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct record now = {};
+    struct target *target = BPF_CORE_READ_BITFIELD(task, in_execve) ? current_target(&now) : NULL;
+    if (target)
+        target->replacing = true;
+    return 0;
+}
+
 SEC("tp_btf/sched_process_exec")
 int on_exec(void *context)
 {

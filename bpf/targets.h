@@ -47,6 +47,7 @@ enum {
     FIRST_REPORT_GAP_NS = 1000000,
     LONGEST_REPORT_GAP_NS = 2000000000,
     LONGEST_NATIVE_GAP_NS = 20000000, /* C stacks in a new library have gaps meanwhile */
+    LOOK_NS = 1000000000,
 };
 
 /* For a thread in which we find no Python. That is never final, since dlopen can bring an
@@ -65,12 +66,22 @@ static inline void report_new_code(struct target *target, const struct record *n
     target->code_pages = code_pages;
 }
 
+/* The loader has had time to look at all of the process's code, so we need not at every tick. */
+static inline bool is_settled(const struct target *target, const struct record *now)
+{
+    return now->time_ns - target->reported_ns > LOOK_NS &&
+           target->code_pages == bpf_get_current_task_btf()->mm->exec_vm;
+}
+
 /* The runtime of the current process, of which the loader has been told; or NULL. */
 static inline const struct runtime *current_runtime(struct target *target, const struct record *now,
                                                     uint64_t pc)
 {
+    if (target->replacing)
+        return NULL;
     const struct runtime *runtime = bpf_map_lookup_elem(&runtimes, &now->image);
-    if (!runtime && settings.many && adopt_runtime(target, now->image, pc))
+    if (!runtime && settings.many && !is_settled(target, now) &&
+        adopt_runtime(target, now->image, pc))
         runtime = bpf_map_lookup_elem(&runtimes, &now->image);
     if (!runtime)
         report_new_code(target, now);

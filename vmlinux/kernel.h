@@ -101,6 +101,7 @@ struct css_set {
 
 struct task_struct {
     unsigned int __state;
+    unsigned int in_execve : 1;
     unsigned int in_iowait : 1;
     int pid;
     int tgid;

@@ -61,6 +61,13 @@ def test_exec_is_followed_from_a_shell_and_into_another_version(record, flags):
     assert total_ns(profile.under("job")) == pytest.approx(sum(j["cpu_ns"] for j in jobs), rel=0.2)
 
 
+def test_a_wrapper_is_never_taken_for_the_python_that_it_execs(record, python):
+    wrapped = f'for i in $(seq 150); do sh -c "exec {python} -SIc pass"; done'
+    processes = record("-s", "-r", 2000, "--", "sh", "-c", wrapped).events["process"]
+    pythons = [process["command"] for process in processes if process.get("python")]
+    assert pythons == [f"{python} -SIc pass"] * 150
+
+
 def test_a_process_is_followed_until_its_last_thread_ends(record, python):
     assert_each_job_seen(record("-s", "-r", 1000, "--", python, FAMILIES, "main_exits"), 2)
 

@@ -191,7 +191,8 @@ struct error *programs_follow_memory(struct programs *programs)
 bool programs_has_image(const struct programs *programs, uint32_t pid, uint32_t image)
 {
     struct target target;
-    return bpf_map_lookup_elem(programs->targets_fd, &pid, &target) == 0 && target.image == image;
+    return bpf_map_lookup_elem(programs->targets_fd, &pid, &target) == 0 && target.image == image &&
+           !target.replacing;
 }
 
 void programs_stop(struct programs *programs)

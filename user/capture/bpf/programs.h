@@ -33,7 +33,8 @@ struct error *programs_follow_scheduler(struct programs *programs);
 /* In memory mode, starts the records of changes in resident memory. */
 struct error *programs_follow_memory(struct programs *programs);
 
-/* Whether the process with that pid is a target, and still in that image. */
+/* Whether `pid` still runs that image. What was read through a pid counts only if so, afterwards.
+ */
 bool programs_has_image(const struct programs *programs, uint32_t pid, uint32_t image);
 
 /* Makes them ignore every target from now on. */

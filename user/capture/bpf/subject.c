@@ -64,16 +64,6 @@ static void install_runtime(const struct subject *subject)
         programs->controls->targets_full = 1;
 }
 
-/* An exec maps the new program a moment before the kernel tells of it, and has no command line yet.
- */
-static bool is_being_replaced(struct subject *subject)
-{
-    AUTO(heap) char *command = process_command(subject->process);
-    return (*subject->command && !*command) ||
-           !programs_has_image(subject->stream->programs, (uint32_t)process_pid(subject->process),
-                               subject->image);
-}
-
 /* A runtime that has not started is installed too, so that its first frames are not missed. No
  * stack can come of a wrong one: the kernel uses only a thread state that names the running thread.
  */
@@ -85,9 +75,14 @@ static void find_runtime(struct subject *subject)
         return;
     }
     struct python found;
+    AUTO(error) struct error *refusal = discover_python(subject->process, &found, NULL);
+    /* After an exec that we have yet to hear of, that was a look at the next image. */
+    if (!programs_has_image(subject->stream->programs, (uint32_t)process_pid(subject->process),
+                            subject->image))
+        return;
     error_free(subject->refusal);
-    subject->refusal = discover_python(subject->process, &found, NULL);
-    if (subject->refusal || found.state == RUNTIME_ABSENT || is_being_replaced(subject)) {
+    subject->refusal = TAKE(refusal);
+    if (subject->refusal || found.state == RUNTIME_ABSENT) {
         subject->state = MIN(subject->state, RUNTIME_NOT_STARTED);
         return;
     }
