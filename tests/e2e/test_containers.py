@@ -294,11 +294,10 @@ def test_three_capabilities_suffice_for_other_users_containers(tenants, unprivil
 @pytest.mark.parametrize("missing", LEAST)
 def test_none_of_the_three_can_be_left_out(host, unprivileged, missing):
     (pid,) = host.pids_in(CGROUPS["old"])
-    doctor = unprivileged("doctor", "-p", pid, capabilities=set(LEAST) - {missing})
-    failed = [line for line in doctor.communicate()[0].splitlines() if "FAILED" in line]
-    assert doctor.returncode == 1
-    assert failed
-    assert all(f"CAP_{missing} is missing" in line for line in failed)
+    words = ["record", "--backend", "bpf", "-p", pid, "-d", 1, "-f", "raw", "-o", "-"]
+    profiler = unprivileged(*words, capabilities=set(LEAST) - {missing}, stderr=subprocess.STDOUT)
+    assert f"CAP_{missing} is missing" in profiler.communicate()[0]
+    assert profiler.returncode == 1
 
 
 @pytest.mark.usefixtures("tenants")
