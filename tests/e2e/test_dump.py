@@ -246,9 +246,7 @@ def test_a_missing_pid_is_bad_usage(args):
 
 def test_a_sleeping_thread_has_its_c_frames_among_its_variables(spawn, python):
     code = (
-        "import time\n"
-        "def doze(item): print(flush=True); time.sleep(1000)\n"
-        "sorted([42], key=doze)"
+        "import time\ndef doze(item): print(flush=True); time.sleep(1000)\nsorted([42], key=doze)"
     )
     target = spawn(python, "-c", code)
     target.stdout.readline()
