@@ -84,7 +84,7 @@ static void read_moving(struct round *round, struct watched_thread **threads)
 {
     for (unsigned attempt = 0; attempt < round->attempts && arrlen(threads); attempt++) {
         if (attempt && round->method != PAUSE_NEVER)
-            clock_sleep_ns(RETRY_DELAY_NS);
+            clock_sleep_ns(RETRY_DELAY_NS << 3 * (attempt - 1)); /* it may be waiting for a CPU */
         read_once(round, threads);
         for (ptrdiff_t i = arrlen(threads) - 1; i >= 0; i--)
             if (!settle_failure(round, threads[i]))
