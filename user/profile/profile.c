@@ -30,24 +30,30 @@ static void replace_text(char **owner, const char *text)
     *owner = xstrdup(text);
 }
 
-static void describe_process(struct profile_process *process, const struct process_event *event)
+/* Workers by the thousand have the same labels. */
+static const char *shared_text(struct profile *profile, const char *text)
+{
+    return tables_string(profile->tables, tables_add_string(profile->tables, text));
+}
+
+static void describe_process(struct profile *profile, struct profile_process *process,
+                             const struct process_event *event)
 {
     process->pid = event->pid;
     process->ppid = event->ppid;
     process->ns_pid = event->ns_pid;
-    replace_text(&process->command, event->command);
-    replace_text(&process->python, event->python);
-    replace_text(&process->cgroup, event->cgroup);
-    replace_text(&process->container, event->container);
-    replace_text(&process->pod, event->pod);
+    process->command = shared_text(profile, event->command);
+    process->python = shared_text(profile, event->python);
+    process->cgroup = shared_text(profile, event->cgroup);
+    process->container = shared_text(profile, event->container);
+    process->pod = shared_text(profile, event->pod);
 }
 
 static void add_blank_process(struct profile *profile)
 {
-    static const struct process_event blank = {
+    struct profile_process blank = {
         .command = "", .python = "", .cgroup = "", .container = "", .pod = ""};
-    arrput(profile->processes, (struct profile_process){0});
-    describe_process(&arrlast(profile->processes), &blank);
+    arrput(profile->processes, blank);
 }
 
 static void note_process(struct collector *collector, const struct process_event *event)
@@ -57,7 +63,7 @@ static void note_process(struct collector *collector, const struct process_event
     while (arrlenu(profile->processes) <= event->id)
         add_blank_process(profile);
     struct profile_process *process = &profile->processes[event->id];
-    describe_process(process, event);
+    describe_process(profile, process, event);
     if (is_new)
         process->parent = hmget(collector->living, event->ppid);
     hmput(collector->living, event->pid, event->id);
@@ -74,12 +80,12 @@ static void note_exit(struct collector *collector, const struct exit_event *even
 static void note_thread(struct profile *profile, const struct thread_event *event)
 {
     while (arrlenu(profile->threads) <= event->id)
-        arrput(profile->threads, (struct profile_thread){.name = xstrdup("")});
+        arrput(profile->threads, (struct profile_thread){.name = ""});
     struct profile_thread *thread = &profile->threads[event->id];
     thread->process = event->process;
     thread->tid = event->tid;
     if (event->name[0])
-        replace_text(&thread->name, event->name);
+        thread->name = shared_text(profile, event->name);
 }
 
 static uint32_t *guess_for(struct collector *collector, struct tally_key key)
@@ -245,15 +251,6 @@ void profile_free(struct profile *profile)
 {
     if (!profile)
         return;
-    for (size_t i = 0; i < arrlenu(profile->processes); i++) {
-        free(profile->processes[i].command);
-        free(profile->processes[i].python);
-        free(profile->processes[i].cgroup);
-        free(profile->processes[i].container);
-        free(profile->processes[i].pod);
-    }
-    for (size_t i = 0; i < arrlenu(profile->threads); i++)
-        free(profile->threads[i].name);
     arrfree(profile->processes);
     arrfree(profile->threads);
     hmfree(profile->tallies);

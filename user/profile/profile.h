@@ -12,17 +12,17 @@ struct profile_process {
     int32_t ppid;
     process_id parent; /* lower than its own id; 0 if the stream does not have it */
     int32_t ns_pid;    /* from here on, as in struct process_event */
-    char *command;
-    char *python;
-    char *cgroup;
-    char *container;
-    char *pod;
+    const char *command;
+    const char *python;
+    const char *cgroup;
+    const char *container;
+    const char *pod;
 };
 
 struct profile_thread {
     process_id process;
     int32_t tid;
-    char *name; /* the last one known, or empty */
+    const char *name; /* the last one known, or empty */
 };
 
 /* What tells two tallies apart. Hashed by its bytes, so it has no padding. */
