@@ -171,9 +171,19 @@ static void test_late_ticks_are_counted_and_not_made_up_for(void **state)
     assert_true(schedule.due_ns >= now_ns + PERIOD_NS / 4);
 }
 
+static void test_a_target_gets_to_run_between_ticks_that_outlast_the_period(void **state)
+{
+    (void)state;
+    struct schedule schedule = schedule_start(PERIOD_NS, 0);
+    schedule_take(&schedule, 0);
+    schedule_rest(&schedule, 0, 10ULL * PERIOD_NS);
+    assert_int_equal(schedule_next_ns(&schedule), 15ULL * PERIOD_NS);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_a_target_gets_to_run_between_ticks_that_outlast_the_period),
         cmocka_unit_test_setup(test_no_read_comes_before_the_stop_is_confirmed, reset),
         cmocka_unit_test_setup(test_a_delay_is_no_substitute_for_the_confirmation, reset),
         cmocka_unit_test_setup(test_a_thread_that_never_stops_or_ends_instead_is_not_read, reset),

@@ -132,18 +132,21 @@ static struct error *read_poll(struct capture *base, uint64_t deadline_ns)
         return NULL;
 
     timer_sleep_until(capture->timer,
-                      MIN(MIN(deadline_ns, schedule->due_ns), now_ns + LONGEST_WAIT_NS));
+                      MIN(MIN(deadline_ns, schedule_next_ns(schedule)), now_ns + LONGEST_WAIT_NS));
     now_ns = clock_monotonic_ns();
-    if (now_ns < schedule->due_ns)
+    if (now_ns < schedule_next_ns(schedule))
         return NULL;
     AUTO(array) struct crew **crews = family_crews(capture->family);
     if (now_ns >= capture->next_watermark_ns) {
         each_second(&capture->outlet, crews, schedule->due_ns);
         capture->next_watermark_ns = now_ns + WATERMARK_INTERVAL_NS;
     }
-    struct tick tick = schedule_take(schedule, clock_monotonic_ns());
+    now_ns = clock_monotonic_ns();
+    struct tick tick = schedule_take(schedule, now_ns);
     for (ptrdiff_t i = 0; i < arrlen(crews); i++)
         crew_tick(crews[i], tick);
+    if (!capture->outlet.options.nonblocking)
+        schedule_rest(schedule, now_ns, clock_monotonic_ns());
     return NULL;
 }
 

@@ -27,3 +27,13 @@ struct tick schedule_take(struct schedule *schedule, uint64_t now_ns)
     tick.end_ns = schedule->due_ns;
     return tick;
 }
+
+void schedule_rest(struct schedule *schedule, uint64_t began_ns, uint64_t now_ns)
+{
+    schedule->rested_ns = now_ns + (now_ns - began_ns) / 2;
+}
+
+uint64_t schedule_next_ns(const struct schedule *schedule)
+{
+    return schedule->due_ns > schedule->rested_ns ? schedule->due_ns : schedule->rested_ns;
+}

@@ -7,6 +7,7 @@
 struct schedule {
     uint64_t period_ns;
     uint64_t due_ns;
+    uint64_t rested_ns;
     uint64_t random;
 };
 
@@ -21,3 +22,10 @@ struct schedule schedule_start(uint64_t period_ns, uint64_t now_ns);
 /* Call it once `due_ns` has come. Of the ticks that are due or nearly so, only the last is taken.
  */
 struct tick schedule_take(struct schedule *schedule, uint64_t now_ns);
+
+/* Call it after a tick that may have paused its targets. They then get to run for half as long as
+ * it took, even where a tick outlasts the period. */
+void schedule_rest(struct schedule *schedule, uint64_t began_ns, uint64_t now_ns);
+
+/* When the next tick may be taken. */
+uint64_t schedule_next_ns(const struct schedule *schedule);
