@@ -26,6 +26,15 @@ static inline bool memory_read(struct memory *memory, uint64_t from, void *to, s
 #include "cpython/exception.h"
 #include "cpython/gil.h"
 
+/* The ticks of a thread since it last got a CPU. */
+struct stint {
+    uint64_t switches; /* its context switches, and one */
+    uint64_t start_cpu_ns;
+    uint64_t last_due_ns[2]; /* of each timer */
+    uint64_t accounted;
+    uint64_t in_gaps; /* due times that passed with no tick, and have not been counted */
+};
+
 /* Kept with each thread of a target, and freed with it. */
 struct thread_memo {
     uint32_t image; /* the rest is about this one */
@@ -40,8 +49,7 @@ struct thread_memo {
     uint32_t tid;
     uint64_t woken_ns;
     remote_addr awaited_gil; /* while it is off the CPU for that */
-    uint64_t switches;       /* its context switches, as of its last tick */
-    uint64_t last_due_ns[2]; /* of each timer, since the last switch */
+    struct stint stint;
 };
 
 struct code_slot {

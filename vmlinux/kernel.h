@@ -99,7 +99,12 @@ struct css_set {
     struct cgroup *dfl_cgrp;
 };
 
+struct sched_entity {
+    unsigned long long sum_exec_runtime;
+};
+
 struct task_struct {
+    struct sched_entity se;
     unsigned int __state;
     unsigned int in_execve : 1;
     unsigned int in_iowait : 1;

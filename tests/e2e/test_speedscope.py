@@ -24,7 +24,7 @@ def open_in_app(browser, path):
     schema = APP / "file-format-schema.json"
     command = (timelines.NODE, "-e", VALIDATE, schema, path)
     subprocess.run(command, cwd=timelines.MODULES, check=True, timeout=60)
-    browser.set_window_size(1200, 900)
+    browser.set_window_size(1200, 6000)  # the table has only the rows that are on screen
     browser.get("about:blank")
     browser.get((APP / "index.html").as_uri())
     harness.wait_until(lambda: browser.find_elements(By.ID, "file"))[0].send_keys(str(path))

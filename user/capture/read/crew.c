@@ -10,7 +10,7 @@
 #define LONGEST_UNLISTED_NS (250 * NS_PER_MS)
 
 enum {
-    PAUSED_ATTEMPTS = 5,
+    PAUSED_ATTEMPTS = 9,
     LIVE_ATTEMPTS = 8,
     NAMES_PER_SECOND = 32,
     EAGER_NAMINGS = 3,     /* a name is usually set as its thread starts */

@@ -9,6 +9,7 @@
 #define STOP_DELAY_NS NS_PER_MS
 /* For a thread that was stopped halfway through a call to get on with it. */
 #define RETRY_DELAY_NS (20 * NS_PER_US)
+#define LONGEST_RETRY_DELAY_NS (20 * NS_PER_MS) /* it may be waiting for a CPU */
 
 static struct surveyed_thread *survey(struct round *round, struct watched_thread **threads)
 {
@@ -84,7 +85,7 @@ static void read_moving(struct round *round, struct watched_thread **threads)
 {
     for (unsigned attempt = 0; attempt < round->attempts && arrlen(threads); attempt++) {
         if (attempt && round->method != PAUSE_NEVER)
-            clock_sleep_ns(RETRY_DELAY_NS << 3 * (attempt - 1)); /* it may be waiting for a CPU */
+            clock_sleep_ns(MIN(RETRY_DELAY_NS << 3 * (attempt - 1), LONGEST_RETRY_DELAY_NS));
         read_once(round, threads);
         for (ptrdiff_t i = arrlen(threads) - 1; i >= 0; i--)
             if (!settle_failure(round, threads[i]))
