@@ -45,7 +45,7 @@ SOURCES := $(filter-out user/main.c,$(wildcard user/*/*.c $(OS_DIRECTORIES:%=use
 	user/native/$(if $(WITH_SYMBOLS),symbols,no_symbols)/*.c))
 SOURCES += $(wildcard $(if $(WITH_SYMBOLS),user/*/unwinding,user/capture/no_unwinding)/*.c)
 BPF_SOURCES := $(wildcard bpf/*.bpf.c)
-SKELETON := $(if $(WITH_BPF),$(BUILD)/generated/sampler.skel.h)
+SKELETON := $(if $(WITH_BPF),$(patsubst %,$(BUILD)/generated/%.skel.h,sampler plain_sampler))
 WEB_ASSETS := $(patsubst user/output/%,$(BUILD)/generated/%.inc,$(wildcard user/output/web/*))
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(wildcard tests/unit/test_*.c))
 
@@ -87,12 +87,18 @@ $(BUILD)/bpf/%.bpf.o: bpf/%.bpf.c
 	@mkdir -p $(@D)
 	$(CLANG) $(BPF_CFLAGS) -MD -MP -c -o $@ $<
 
+$(BUILD)/bpf/plain/%.bpf.o: bpf/%.bpf.c
+	@mkdir -p $(@D)
+	$(CLANG) $(BPF_CFLAGS) -DWITHOUT_EXTRAS -MD -MP -c -o $@ $<
+
 $(BUILD)/bpf/sampler.o: $(BPF_SOURCES:%.c=$(BUILD)/%.o)
+$(BUILD)/bpf/plain_sampler.o: $(BPF_SOURCES:bpf/%.c=$(BUILD)/bpf/plain/%.o)
+$(BUILD)/bpf/sampler.o $(BUILD)/bpf/plain_sampler.o:
 	$(BPFTOOL) gen object $@ $^
 
-$(BUILD)/generated/sampler.skel.h: $(BUILD)/bpf/sampler.o
+$(BUILD)/generated/%.skel.h: $(BUILD)/bpf/%.o
 	@mkdir -p $(@D)
-	$(BPFTOOL) gen skeleton $< name sampler > $@
+	$(BPFTOOL) gen skeleton $< name $* > $@
 
 # A file's bytes, as the initializer of an array.
 $(BUILD)/generated/web/%.inc: user/output/web/%

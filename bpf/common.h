@@ -107,7 +107,7 @@ struct scratch {
         struct py_frame frame;
         uint32_t offset_bytes;
         struct instruction_record record;
-    } top; /* with settings.opcodes */
+    } top; /* with EXTRA(opcodes) */
 
     struct {
         remote_addr interp;
@@ -221,6 +221,15 @@ struct {
 extern const volatile struct settings settings;
 extern struct controls controls;
 
+/* A setting that most runs leave off. The programs are also built without these, with the same
+ * maps, since relocating and verifying the code behind them is a quarter of the time that we take
+ * to start. */
+#ifdef WITHOUT_EXTRAS
+#define EXTRA(name) 0
+#else
+#define EXTRA(name) settings.name
+#endif
+
 /* These are verified once each, on their own, so every pointer that they get may be NULL. */
 
 /* Fills in a task's ids from the addresses of its two `struct pid`s, where ours is not the first
@@ -273,7 +282,7 @@ static inline void begin_stack(struct scratch *scratch)
     scratch->stack.id = scratch->stacking.salt = controls.salt;
     scratch->stacking.depth = 0;
     /* The loader reads a stack as its process's, and defines none for a process that it ignores. */
-    if (settings.native || settings.kernel)
+    if (EXTRA(native) || EXTRA(kernel))
         scratch->stack.id = hash_mix(scratch->stack.id, scratch->life);
 }
 
@@ -383,7 +392,7 @@ static inline bool announce_thread(struct scratch *scratch, struct thread_memo *
 static inline void note_kernel_frames(void *context, bool in_kernel)
 {
     struct record now = {};
-    struct target *target = settings.kernel ? current_target(&now) : NULL;
+    struct target *target = EXTRA(kernel) ? current_target(&now) : NULL;
     struct scratch *scratch = target ? enter_target(target, &now) : NULL;
     if (!scratch)
         return;

@@ -35,7 +35,7 @@ struct {
 } interpreters SEC(".maps");
 
 /* Too large for the stack, and only ever copied from. */
-static const struct known_interpreter blank;
+static const struct known_interpreter blank __attribute__((used));
 
 static inline void sight_file(struct sighting *out, struct file *file, uint64_t page,
                               remote_addr anchor)
@@ -78,7 +78,7 @@ static inline bool is_interpreter_code(const struct runtime *runtime, remote_add
 __noinline int learn_runtime(struct target *target, const struct runtime *runtime, uint64_t pc)
 {
     /* The loader sets main_gil once it has seen the runtime run. */
-    if (!target || !runtime || !runtime->main_gil)
+    if (!EXTRA(many) || !target || !runtime || !runtime->main_gil)
         return 0;
     struct sighting sighting = {};
     sight_program(&sighting);
@@ -98,7 +98,7 @@ __noinline int learn_runtime(struct target *target, const struct runtime *runtim
 
 __noinline int adopt_runtime(struct target *target, uint32_t image, uint64_t pc)
 {
-    if (!target)
+    if (!EXTRA(many) || !target)
         return 0;
     struct sighting sighting = {};
     sight_program(&sighting);

@@ -165,9 +165,9 @@ int on_fork(uint64_t *arguments)
 
     struct target fresh = new_target(task, parent.time_ns);
     fresh.learned = copy_runtime(parent.image, fresh.image);
-    if (settings.whole_host && !fresh.learned)
+    if (EXTRA(whole_host) && !fresh.learned)
         return 0;
-    if (!settings.whole_host)
+    if (!EXTRA(whole_host))
         send_image(task, &fresh, child.pid);
     if (bpf_map_update_elem(&targets, &child.pid, &fresh, BPF_ANY) != 0) {
         forget_image(fresh.image);
@@ -199,9 +199,9 @@ int on_exec(void *context)
     bool was_announced = target->announced;
     forget_image(target->image);
     *target = new_target(bpf_get_current_task_btf(), now.time_ns);
-    if (settings.many)
+    if (EXTRA(many))
         adopt_runtime(target, target->image, 0);
-    if (was_announced || !settings.whole_host)
+    if (was_announced || !EXTRA(whole_host))
         announce_image(target, &now);
     return 0;
 }

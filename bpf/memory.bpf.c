@@ -150,7 +150,7 @@ static inline int send_change(struct target *target, const struct record *now, i
     int outcome = take_stack(scratch, runtime, memo, gc_frame);
     if (outcome != STACK_TAKEN)
         return outcome;
-    if (settings.opcodes)
+    if (EXTRA(opcodes))
         send_instruction(scratch, runtime);
     struct memory_record record = {*now, {scratch->stack.id, stack_flags(scratch)}, pages};
     record.at.flags |= SAMPLE_IN_KERNEL;
@@ -168,7 +168,7 @@ static inline void charge(struct target *target, const struct record *now, struc
         return;
     int outcome = send_change(target, now, pages);
     budget_charge(&meter->budget, now->time_ns, WALK_SHARE, MAX_CHARGE_NS);
-    if (outcome != STACK_TAKEN && (outcome != LOSS_NO_INTERPRETER || !settings.whole_host))
+    if (outcome != STACK_TAKEN && (outcome != LOSS_NO_INTERPRETER || !EXTRA(whole_host)))
         count_losses(outcome, 1);
     if (outcome == LOSS_NO_PYTHON_FRAMES)
         report_new_code(target, now);

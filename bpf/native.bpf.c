@@ -121,13 +121,13 @@ static long push_kernel_frame(uint32_t index, struct scratch **context)
 
 __noinline int take_c_frames(struct scratch *scratch)
 {
-    if (!scratch)
+    if (!scratch || (!EXTRA(native) && !EXTRA(kernel)))
         return 0;
     begin_stack(scratch);
     scratch->native.is_taken = true;
-    if (settings.kernel)
+    if (EXTRA(kernel))
         bpf_loop(scratch->native.kernel_depth, push_kernel_frame, &scratch, 0);
-    if (!settings.native)
+    if (!EXTRA(native))
         return 0;
 
     uint32_t image = scratch->now.image;

@@ -48,7 +48,7 @@ static inline void take_stack_within_budget(struct scratch *scratch, const struc
 
     bool wanted = debt_ns < THRIFT_DEBT_NS || !known || now_ns - site->walked_ns > STALE_SITE_NS;
     if (wanted && debt_ns < 2 * THRIFT_DEBT_NS) {
-        if (settings.native || settings.kernel)
+        if (EXTRA(native) || EXTRA(kernel))
             take_c_frames(scratch);
         int outcome = take_stack(scratch, runtime, memo, gc_frame);
         budget_charge(&scratch->sched.budget, now_ns, WALK_SHARE, MAX_CHARGE_NS);
@@ -93,7 +93,7 @@ static inline void describe_python(struct scratch *scratch, const struct target 
     } else if (in_python && py_thread_holds_gil(CURRENT_MEMORY, runtime, &scratch->thread)) {
         record->at.flags |= SAMPLE_GIL;
     }
-    if (!in_python && !settings.native)
+    if (!in_python && !EXTRA(native))
         return;
 
     remote_addr gc_frame = watched_gc_frame(target, scratch->now.tid);
@@ -139,7 +139,7 @@ static inline void leave_cpu(struct task_struct *task, bool preempted)
     memo->awaited_gil = 0;
     memo->pid = now.pid;
     memo->tid = now.tid;
-    if (settings.native)
+    if (EXTRA(native))
         report_new_code(target, &now);
     describe_python(scratch, target, runtime, memo, call.stack_pointer, record);
     send_switch(memo, record, sizeof(*record), &record->at.flags);

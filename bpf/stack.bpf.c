@@ -39,7 +39,7 @@ static inline long stop_unless_skipped(struct scratch *scratch, enum walk_result
 /* Tells the loader where on the C stack the call of the eval loop is that ran the frames so far. */
 static inline void push_entry(struct scratch *scratch, const struct layout *layout)
 {
-    if (!settings.native || !scratch->stacking.entries_left)
+    if (!EXTRA(native) || !scratch->stacking.entries_left)
         return;
     remote_addr entry =
         walk_entry(CURRENT_MEMORY, layout, &scratch->walk.frame, &scratch->stacking.cframe);
@@ -85,7 +85,7 @@ static long stack_step(uint32_t index, struct stacking *stacking)
         scratch->truncated = true;
         return stop(scratch, STACK_TAKEN);
     }
-    if (settings.opcodes && !scratch->stacking.calls) {
+    if (EXTRA(opcodes) && !scratch->stacking.calls) {
         scratch->top.frame = *frame;
         scratch->top.offset_bytes = offset_bytes;
     }
@@ -132,7 +132,7 @@ __noinline int take_stack(struct scratch *scratch, const struct runtime *runtime
 {
     if (!scratch || !runtime || !memo)
         return LOSS_UNREADABLE;
-    bool has_c_frames = settings.native && scratch->native.is_taken;
+    bool has_c_frames = EXTRA(native) && scratch->native.is_taken;
     if (!scratch->native.is_taken)
         begin_stack(scratch);
     scratch->native.is_taken = scratch->in_gc = scratch->truncated = false;

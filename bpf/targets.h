@@ -26,6 +26,8 @@ int learn_runtime(struct target *target, const struct runtime *runtime, uint64_t
  */
 static inline uint64_t cgroup_key(struct task_struct *task)
 {
+    if (!EXTRA(many))
+        return 0;
     struct task_struct *leader = task->group_leader;
     return hash_mix((uint64_t)BPF_CORE_READ(leader, cgroups), leader->cgroups->dfl_cgrp->kn->id);
 }
@@ -34,7 +36,7 @@ static inline uint64_t cgroup_key(struct task_struct *task)
 static inline struct target *meet_current(struct record *now)
 {
     struct target *target = current_target(now);
-    if (!settings.whole_host)
+    if (!EXTRA(whole_host))
         return target;
     if (!target && now->pid && admit_current(now))
         target = current_target(now);
@@ -60,7 +62,7 @@ static inline void report_new_code(struct target *target, const struct record *n
         now->time_ns - target->reported_ns < target->report_gap_ns || !announce_image(target, now))
         return;
     uint64_t gap_ns = 2 * target->report_gap_ns + FIRST_REPORT_GAP_NS;
-    uint64_t longest_ns = settings.native ? LONGEST_NATIVE_GAP_NS : LONGEST_REPORT_GAP_NS;
+    uint64_t longest_ns = EXTRA(native) ? LONGEST_NATIVE_GAP_NS : LONGEST_REPORT_GAP_NS;
     target->report_gap_ns = gap_ns < longest_ns ? gap_ns : longest_ns;
     target->reported_ns = now->time_ns;
     target->code_pages = code_pages;
@@ -80,7 +82,7 @@ static inline const struct runtime *current_runtime(struct target *target, const
     if (target->replacing)
         return NULL;
     const struct runtime *runtime = bpf_map_lookup_elem(&runtimes, &now->image);
-    if (!runtime && settings.many && !is_settled(target, now) &&
+    if (!runtime && EXTRA(many) && !is_settled(target, now) &&
         adopt_runtime(target, now->image, pc))
         runtime = bpf_map_lookup_elem(&runtimes, &now->image);
     if (!runtime)

@@ -69,7 +69,7 @@ static inline int take_whole_stack(struct scratch *scratch, const struct runtime
                                    struct thread_memo *memo, remote_addr gc_frame,
                                    struct position *at)
 {
-    if (settings.native || settings.kernel)
+    if (EXTRA(native) || EXTRA(kernel))
         take_c_frames(scratch);
     int outcome = take_stack(scratch, runtime, memo, gc_frame);
     if (outcome == STACK_TAKEN) {
@@ -87,12 +87,12 @@ static inline int take_python(struct scratch *scratch, const struct target *targ
         at->flags |= SAMPLE_GIL;
     else if (settings.gil_only)
         return LOSS_WITHOUT_GIL;
-    if (settings.exception_only && !has_exception(runtime, scratch->thread.address))
+    if (EXTRA(exception_only) && !has_exception(runtime, scratch->thread.address))
         return LOSS_WITHOUT_EXCEPTION;
 
     int outcome =
         take_whole_stack(scratch, runtime, memo, find_gc_frame(scratch, target, runtime, at), at);
-    if (outcome == STACK_TAKEN && settings.opcodes && scratch->stacking.calls)
+    if (outcome == STACK_TAKEN && EXTRA(opcodes) && scratch->stacking.calls)
         send_instruction(scratch, runtime);
     return outcome;
 }
@@ -105,11 +105,11 @@ static inline int take_sample(struct scratch *scratch, struct target *target,
     struct sample_record sample = {.head = scratch->now, .duration_ns = controls.period_ns};
     int outcome = LOSS_NO_PYTHON_FRAMES;
     bool in_python = find_thread(scratch, runtime, memo);
-    if (!in_python || settings.native)
+    if (!in_python || EXTRA(native))
         report_new_code(target, &scratch->now);
     if (in_python)
         outcome = take_python(scratch, target, runtime, memo, &sample.at);
-    else if (settings.native && !settings.gil_only && !settings.exception_only)
+    else if (EXTRA(native) && !settings.gil_only && !EXTRA(exception_only))
         outcome = take_whole_stack(scratch, runtime, memo, 0, &sample.at);
     /* In wall mode, time outside Python is part of a thread's life too. */
     if (outcome != STACK_TAKEN && !(settings.wall && outcome == LOSS_NO_PYTHON_FRAMES))
@@ -133,14 +133,14 @@ __noinline int on_tick(uint64_t timer_ns, uint64_t pc)
     struct target *target = meet_current(&now);
     if (!target || !now.image)
         return 0;
-    uint64_t user_pc = settings.many ? read_user_call(bpf_get_current_task_btf()).pc : 0;
+    uint64_t user_pc = EXTRA(many) ? read_user_call(bpf_get_current_task_btf()).pc : 0;
     const struct runtime *runtime = current_runtime(target, &now, user_pc);
     target->unfound_ticks += !runtime;
-    if (target->unfound_ticks && (runtime || !settings.whole_host))
+    if (target->unfound_ticks && (runtime || !EXTRA(whole_host)))
         count_losses(LOSS_NO_INTERPRETER, __sync_lock_test_and_set(&target->unfound_ticks, 0));
     if (!runtime)
         return 0;
-    if (settings.many && !target->learned)
+    if (EXTRA(many) && !target->learned)
         learn_runtime(target, runtime, user_pc);
     struct scratch *scratch = enter_target(target, &now);
     struct thread_memo *memo = task_memo(bpf_get_current_task_btf(), now.image);

@@ -125,7 +125,6 @@ struct error *host_require_all(bool allow_unsafe_kernel)
     TRY(host_check_privileges());
     TRY(host_check_lockdown());
     TRY(host_check_btf());
-    TRY(host_check_helpers());
     return allow_unsafe_kernel ? NULL : host_check_user_reads();
 }
 

@@ -15,7 +15,8 @@ struct error *host_check_btf(void);
 struct error *host_check_helpers(void); /* needs the privileges */
 struct error *host_check_user_reads(void);
 
-/* The first failure of those above. */
+/* The first failure of those above, but for the helpers: a load that fails is reason enough to
+ * probe. */
 struct error *host_require_all(bool allow_unsafe_kernel);
 
 /* Whether we may read the processes of other users. */

@@ -13,6 +13,7 @@
 #include "base/units.h"
 #include "capture/bpf/host.h"
 #include "capture/unwinding/modules.h"
+#include "plain_sampler.skel.h"
 #include "sampler.skel.h"
 
 enum {
@@ -133,6 +134,31 @@ static struct error *load_error(int code)
                      strerror(code));
 }
 
+_Static_assert(offsetof(struct sampler__bss, controls) ==
+                       offsetof(struct plain_sampler__bss, controls) &&
+                   offsetof(struct sampler__rodata, settings) ==
+                       offsetof(struct plain_sampler__rodata, settings),
+               "one skeleton serves both builds");
+
+/* sampler__open(), but of the build without extras (bpf/common.h) where that will do. */
+static struct sampler *open_skeleton(const struct capture_options *options)
+{
+    if (options->reach.subprocesses || reach_is_host_wide(&options->reach) || options->native ||
+        options->kernel || options->opcodes || options->mode == MODE_EXCEPTION)
+        return sampler__open();
+    struct sampler *skeleton = xalloc(sizeof(*skeleton));
+    int failure = sampler__create_skeleton(skeleton);
+    if (!failure) {
+        skeleton->skeleton->data = plain_sampler__elf_bytes(&skeleton->skeleton->data_sz);
+        failure = bpf_object__open_skeleton(skeleton->skeleton, NULL);
+    }
+    if (!failure)
+        return skeleton;
+    sampler__destroy(skeleton);
+    errno = -failure;
+    return NULL;
+}
+
 struct error *programs_load(const struct capture_options *options, struct programs **out)
 {
     libbpf_set_print(print_if_asked);
@@ -140,12 +166,15 @@ struct error *programs_load(const struct capture_options *options, struct progra
     raise_descriptor_limit();
 
     AUTO(programs) struct programs *programs = xalloc(sizeof(*programs));
-    struct sampler *skeleton = programs->skeleton = sampler__open();
+    struct sampler *skeleton = programs->skeleton = open_skeleton(options);
     if (!skeleton)
         return load_error(errno);
     TRY(configure(skeleton, options));
-    if (sampler__load(skeleton) != 0 || sampler__attach(skeleton) != 0)
-        return load_error(errno);
+    if (sampler__load(skeleton) != 0 || sampler__attach(skeleton) != 0) {
+        int code = errno;
+        TRY(host_check_helpers());
+        return load_error(code);
+    }
 
     programs->controls = &skeleton->bss->controls;
     programs->controls->period_ns = options->period_ns;

@@ -131,6 +131,34 @@ static struct error *explain_forbidden(struct process *process, const char *path
                      path, process_pid(process));
 }
 
+struct data_run {
+    size_t first;
+    size_t size_bytes;
+};
+
+static int largest_first(const void *a, const void *b)
+{
+    const struct data_run *x = a;
+    const struct data_run *y = b;
+    if (x->size_bytes != y->size_bytes)
+        return x->size_bytes > y->size_bytes ? -1 : 1;
+    return x->first < y->first ? -1 : 1;
+}
+
+/* Few libraries have as much data as an interpreter, so in this order it is among the first. */
+static struct data_run *data_runs(const struct mapping *mappings, size_t least_bytes)
+{
+    struct data_run *runs = NULL;
+    for (size_t i = 0, next; i < arrlenu(mappings); i = next) {
+        struct data_run run = {i, data_run(mappings, i, &next)};
+        if (run.size_bytes >= least_bytes)
+            arrput(runs, run);
+    }
+    if (runs)
+        qsort(runs, arrlenu(runs), sizeof(*runs), largest_first);
+    return runs;
+}
+
 struct error *process_visit_images(struct process *process, size_t least_data_bytes,
                                    bool (*visit)(const struct image *image, void *context),
                                    void *context)
@@ -141,9 +169,9 @@ struct error *process_visit_images(struct process *process, size_t least_data_by
     const struct mapping *mappings = core ? core->mappings : live;
 
     const char *forbidden = NULL;
-    for (size_t i = 0, next; i < arrlenu(mappings); i = next) {
-        if (data_run(mappings, i, &next) < MAX(least_data_bytes, 1))
-            continue;
+    AUTO(array) struct data_run *runs = data_runs(mappings, MAX(least_data_bytes, 1));
+    for (ptrdiff_t run = 0; run < arrlen(runs); run++) {
+        size_t i = runs[run].first;
         int fd = core ? core_open_mapped_file(core, &mappings[i])
                       : open_mapped_file(process, &mappings[i]);
         if (fd < 0) {
