@@ -7,6 +7,7 @@
 enum {
     /* A busy server switches 100,000 times a second. Walks get one part in this many of a CPU. */
     WALK_SHARE = 32,
+    REPEAT_SHARE = 256, /* for those at a site that has just been walked */
     MAX_CHARGE_NS = 500000,
     /* Past this debt only sites that are new or stale are walked, and past twice as much none. */
     THRIFT_DEBT_NS = 50000000,
@@ -46,12 +47,13 @@ static inline void take_stack_within_budget(struct scratch *scratch, const struc
     struct wait_site *site = &scratch->sites[key % WAIT_SITES];
     bool known = key && site->key == key;
 
-    bool wanted = debt_ns < THRIFT_DEBT_NS || !known || now_ns - site->walked_ns > STALE_SITE_NS;
-    if (wanted && debt_ns < 2 * THRIFT_DEBT_NS) {
+    bool is_needed = !known || now_ns - site->walked_ns > STALE_SITE_NS;
+    if ((is_needed || debt_ns < THRIFT_DEBT_NS) && debt_ns < 2 * THRIFT_DEBT_NS) {
         if (EXTRA(native) || EXTRA(kernel))
             take_c_frames(scratch);
         int outcome = take_stack(scratch, runtime, memo, gc_frame);
-        budget_charge(&scratch->sched.budget, now_ns, WALK_SHARE, MAX_CHARGE_NS);
+        budget_charge(&scratch->sched.budget, now_ns, is_needed ? WALK_SHARE : REPEAT_SHARE,
+                      MAX_CHARGE_NS);
         if (outcome == LOSS_NO_PYTHON_FRAMES)
             return;
         if (outcome == STACK_TAKEN) {

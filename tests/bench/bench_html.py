@@ -1,5 +1,6 @@
 """The size of the HTML report, and how fast it opens and redraws in Chromium."""
 
+import os
 import shutil
 import statistics
 import subprocess
@@ -8,7 +9,7 @@ from pathlib import Path
 
 from selenium import webdriver
 
-from harness import FULL, PYBPFPROF, TOOLS, Effort, print_targets
+from harness import FULL, OTHER_CPUS, PYBPFPROF, TARGET_CPU, TOOLS, Effort, print_targets
 
 THREADS = 64
 STACKS = 10_000
@@ -61,7 +62,10 @@ def run(effort: Effort) -> None:
     with tempfile.TemporaryDirectory() as directory:
         page = make_page(Path(directory), samples)
         size_mb = page.stat().st_size / 1e6
+        # There is no target to keep a CPU for, and the browser paints in a process of its own.
+        os.sched_setaffinity(0, [*OTHER_CPUS, TARGET_CPU])
         open_ms, redraws = time_page(page, samples, effort.rounds)
+        os.sched_setaffinity(0, OTHER_CPUS)
     claim = f"{samples:,} samples of {STACKS:,} stacks in {THREADS} threads: under 10 MB"
     print_targets(
         "Targets for the HTML report",

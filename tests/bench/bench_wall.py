@@ -109,6 +109,9 @@ def attaching(effort: Effort) -> None:
     print_table("Attaching in wall mode", header, rows)
 
 
+WARM_UP_S = 0.6  # in which pybpfprof finds the game too fast for its GC watchpoint
+
+
 @dataclass(frozen=True)
 class Game:
     lost_share: float
@@ -136,6 +139,7 @@ def pace(target: Target) -> int:
 def watch_game(profiler: Profiler, target: Target, seconds: float, work: int) -> Game:
     alone = play(target, seconds, work)
     with attached(profiler, target.pid, RATE_HZ) as session:
+        play(target, WARM_UP_S, work)
         cpu_before_s, bpf_before_s = usage.cpu_s(session.pid), usage.bpf_run_time_s(session.pid)
         watched = play(target, seconds, work)
         played_s = watched["played_ns"] / 1e9
@@ -143,8 +147,9 @@ def watch_game(profiler: Profiler, target: Target, seconds: float, work: int) ->
         bpf_share = (usage.bpf_run_time_s(session.pid) - bpf_before_s) / played_s
         session.stop()
         session.samples_in("rally")
+    usual = (alone["rounds_per_s"] + play(target, seconds, work)["rounds_per_s"]) / 2
     return Game(
-        lost_share=1 - watched["rounds_per_s"] / alone["rounds_per_s"],
+        lost_share=1 - watched["rounds_per_s"] / usual,
         cpu_share=cpu_share,
         switches_per_s=alone["switches_per_s"],
         bpf_us_per_switch=1e6 * bpf_share / watched["switches_per_s"],
