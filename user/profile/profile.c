@@ -6,12 +6,21 @@
 #include "base/units.h"
 #include "profile/settle.h"
 
+enum {
+    /* Among this many tallies each look-up misses the caches, so a batch of them is fetched at
+     * once. */
+    MANY_TALLIES = 1 << 14,
+    BATCH = 64,
+};
+
 struct collector {
     struct sink sink;
     struct profile profile;
     struct stack_copier copier;
     uint32_t *guesses; /* indexes of tallies by a cheap hash, which saves the table's costly one */
     size_t guess_count;
+    struct tally pending[BATCH];
+    size_t pending_count;
     char *backend;
     struct {
         int32_t key; /* pid */
@@ -121,6 +130,24 @@ static struct tally *find_tally(struct collector *collector, struct tally_key ke
     return &profile->tallies[index];
 }
 
+static void add_pending(struct collector *collector)
+{
+    const struct tally *pending = collector->pending;
+    for (size_t i = 0; collector->profile.tallies && i < collector->pending_count; i++)
+        __builtin_prefetch(&collector->profile.tallies[*guess_for(collector, pending[i].key)]);
+    for (size_t i = 0; i < collector->pending_count; i++)
+        total_add(&find_tally(collector, pending[i].key)->total, pending[i].total);
+    collector->pending_count = 0;
+}
+
+static void add_to_tally(struct collector *collector, struct tally tally)
+{
+    __builtin_prefetch(guess_for(collector, tally.key));
+    collector->pending[collector->pending_count++] = tally;
+    if (collector->pending_count == BATCH || hmlen(collector->profile.tallies) < MANY_TALLIES)
+        add_pending(collector);
+}
+
 static void note_sample(struct collector *collector, const struct sample_event *sample)
 {
     struct profile *profile = &collector->profile;
@@ -140,7 +167,7 @@ static void note_sample(struct collector *collector, const struct sample_event *
                                      tables_add_marker(profile->tables, MARKER_NO_FRAMES));
 
     struct total total = {.weight = sample->weight, .samples = 1};
-    total_add(&find_tally(collector, key)->total, total);
+    add_to_tally(collector, (struct tally){key, total});
     total_add(&profile->all, total);
     total_add(&profile->by_state[sample->state], total);
     if (sample->gc)
@@ -186,6 +213,8 @@ static void take(struct sink *sink, const struct event *event)
 {
     struct collector *collector = (struct collector *)sink;
     struct profile *profile = &collector->profile;
+    if (event->type != EVENT_SAMPLE)
+        add_pending(collector);
     switch (event->type) {
     case EVENT_START:
         replace_text(&collector->backend, event->start.backend);

@@ -85,7 +85,8 @@ struct profile {
     struct tables *tables;             /* its own, which span the stream's epochs */
     struct profile_process *processes; /* stb_ds array by process_id; entry 0 is blank */
     struct profile_thread *threads;    /* stb_ds array by thread_id; entry 0 is blank */
-    struct tally *tallies;             /* stb_ds hash map, in order of first sight */
+    struct tally *tallies;             /* stb_ds hash map, in order of first sight. A few samples
+                                        * may be missing from it until an event of another type */
 
     struct total all;
     int64_t growth_bytes; /* in memory mode, at the end: the sum of the positive tallies */
