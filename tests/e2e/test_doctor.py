@@ -122,6 +122,14 @@ def test_another_users_process_needs_cap_sys_ptrace(start, both_refuse):
     both_refuse(pid, "CPython", "CAP_SYS_PTRACE is missing", under=without("sys_ptrace"))
 
 
+def test_a_file_permission_is_not_blamed_on_cap_sys_ptrace(start):
+    pid = start(interpreter=harness.interpreter("system"), user=65534, cwd="/")
+    under = without("dac_override", "dac_read_search")
+    verdict, text = checks(run("doctor", "--backend", "read", "-p", pid, under=under))["memory"]
+    assert verdict == "FAILED"
+    assert "CAP_DAC_READ_SEARCH is missing" in text
+
+
 @pytest.mark.parametrize("words", ["doctor", "dump -p 1", "record -p 1", "record --all -d 1"])
 def test_the_proc_of_another_pid_namespace_is_refused(words, tmp_path):
     result = run(*words.split(), under=["env", "-C", tmp_path, "unshare", "--pid", "--fork"])

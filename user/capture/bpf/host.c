@@ -10,30 +10,25 @@
 
 #define FIRST_USER_NAMESPACE 0xeffffffdU /* PROC_USER_INIT_INO */
 
-static bool holds(int capability)
-{
-    return (uint64_t)proc_status_number(getpid(), "CapEff", 16) >> capability & 1;
-}
-
 bool host_reads_any_process(void)
 {
-    return holds(CAP_SYS_PTRACE);
+    return holds_capability(CAP_SYS_PTRACE);
 }
 
 bool host_opens_any_file(void)
 {
-    return holds(CAP_DAC_READ_SEARCH) || holds(CAP_DAC_OVERRIDE);
+    return holds_capability(CAP_DAC_READ_SEARCH) || holds_capability(CAP_DAC_OVERRIDE);
 }
 
 bool host_opens_mapped_files(void)
 {
-    return holds(CAP_CHECKPOINT_RESTORE) || holds(CAP_SYS_ADMIN);
+    return holds_capability(CAP_CHECKPOINT_RESTORE) || holds_capability(CAP_SYS_ADMIN);
 }
 
 struct error *host_check_privileges(void)
 {
-    bool has_bpf = holds(CAP_BPF) || holds(CAP_SYS_ADMIN);
-    bool has_perfmon = holds(CAP_PERFMON) || holds(CAP_SYS_ADMIN);
+    bool has_bpf = holds_capability(CAP_BPF) || holds_capability(CAP_SYS_ADMIN);
+    bool has_perfmon = holds_capability(CAP_PERFMON) || holds_capability(CAP_SYS_ADMIN);
     if (!has_bpf || !has_perfmon)
         return error_new(ERROR_PERMISSION,
                          "cannot load BPF programs: %s missing. Run with sudo; in a container, add "

@@ -67,5 +67,8 @@ int *read_numbered_entries(const char *path);
 /* The first line of a small file, or NULL. The caller frees it. */
 char *read_first_line(const char *path);
 
+/* Whether our effective set has a CAP_ constant. */
+bool holds_capability(int capability);
+
 /* The number, written in `base`, after "key:" in /proc/PID/status; -1 if there is none. */
 long long proc_status_number(int pid, const char *key, int base);

@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/capability.h>
 #include <linux/openat2.h>
 #include <poll.h>
 #include <string.h>
@@ -134,8 +135,19 @@ bool process_refresh(struct process *process)
     return true;
 }
 
+bool holds_capability(int capability)
+{
+    return (uint64_t)proc_status_number(getpid(), "CapEff", 16) >> capability & 1;
+}
+
 struct error *process_access_error(const struct process *process, int code)
 {
+    if (code == EACCES && holds_capability(CAP_SYS_PTRACE) &&
+        !holds_capability(CAP_DAC_READ_SEARCH) && !holds_capability(CAP_DAC_OVERRIDE))
+        return error_new(ERROR_PERMISSION,
+                         "cannot read process %d: CAP_DAC_READ_SEARCH is missing, or a security "
+                         "module forbids it. Run with sudo; in a container, add that capability.",
+                         process->pid);
     if (code == EACCES || code == EPERM)
         return error_new(ERROR_PERMISSION,
                          "cannot read process %d: CAP_SYS_PTRACE is missing, or a security module "
