@@ -221,8 +221,9 @@ def test_a_busy_thread_is_read_exactly(spawn, each_python):
 def test_a_thread_on_a_cpu_out_of_reach_gives_no_torn_stack_unmarked(spawn, each_python):
     first, second, *_ = os.sched_getaffinity(0)
     threads = dump_call_chain(spawn, each_python, 60, {first}, {second})
-    assert "exact" not in {thread["evidence"] for thread in threads}
-    assert [names(t) for t in threads if t["evidence"] == "steady" and is_torn(t)] == []
+    # Another program can take the target's CPU for a while, and a stack read then is exact.
+    assert {thread["evidence"] for thread in threads} != {"exact"}
+    assert [names(t) for t in threads if t["evidence"] != "unsteady" and is_torn(t)] == []
 
 
 def test_subprocesses_are_found_below_a_shell(park, python):

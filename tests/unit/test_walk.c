@@ -186,9 +186,19 @@ static void test_an_instruction_outside_its_code_is_refused(void **state)
     assert_int_equal(walk_all(), WALK_BROKEN);
 }
 
+static void test_a_blank_cframe_means_no_python_only_inside_the_thread_state(void **state)
+{
+    (void)state;
+    assert_false(py_thread_is_in_python(&(struct py_thread){.address = 0x9000}));
+    assert_false(py_thread_is_in_python(&(struct py_thread){.address = 0x9000, .cframe = 0x9150}));
+    assert_true(py_thread_is_in_python(&(struct py_thread){.address = 0x9000, .cframe = 0x8000}));
+    assert_true(py_thread_is_in_python(&(struct py_thread){.address = 0x9000, .cframe = 0xf000}));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_a_blank_cframe_means_no_python_only_inside_the_thread_state),
         cmocka_unit_test(test_the_deepest_stack_keeps_its_root_but_not_its_entry_frame),
         cmocka_unit_test(test_a_chain_past_the_step_limit_is_refused),
         cmocka_unit_test(test_neighbouring_frames_share_a_read),

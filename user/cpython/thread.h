@@ -68,9 +68,13 @@ static inline bool py_thread_read_frame(struct memory *memory, const struct layo
     return true;
 }
 
+/* A cframe that is published but not yet filled in can be all zeros, as the root one is. Only the
+ * root one lies inside the thread state. */
 static inline bool py_thread_is_in_python(const struct py_thread *thread)
 {
-    return thread->frame || thread->outer_cframe;
+    const uint64_t max_state_bytes = 512; /* of the versions with cframes */
+    return thread->frame || thread->outer_cframe ||
+           (thread->cframe && thread->cframe - thread->address >= max_state_bytes);
 }
 
 /* In a free-threaded build this says that the thread is attached to its interpreter. */
