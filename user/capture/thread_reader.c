@@ -11,6 +11,7 @@
 
 enum {
     STILL_TRIES = 12,
+    DOUBTED_EMPTY_READS = 2,
     STEADY_TRIES = 256,
     /* Two are not enough: a loop is periodic, so it tears in the same way again and again. */
     AGREEING_READS = 12,
@@ -266,11 +267,13 @@ bool thread_read_still(const struct thread_reader *reader, const struct located_
     return true;
 }
 
-/* A busy thread stands still too, while we have our turn on its CPU. */
+/* A busy thread stands still too, while we have our turn on its CPU. One that stopped halfway
+ * through linking a frame can show none at all, so an empty stack has to be seen again. */
 static bool catch_still(const struct thread_reader *reader, const struct located_thread *thread,
                         struct snapshot_thread *out)
 {
     uint64_t deadline_ns = clock_monotonic_ns() + PATIENCE_NS;
+    int empty_reads = 0;
     for (int i = 0; i < STILL_TRIES && clock_monotonic_ns() < deadline_ns; i++) {
         struct thread_status status;
         if (!read_status(reader, thread, &status))
@@ -279,7 +282,10 @@ static bool catch_still(const struct thread_reader *reader, const struct located
             cpu_join(&status);
         bool caught = thread_read_still(reader, thread, out);
         cpu_leave();
-        if (caught)
+        if (caught && !out->frames && out->activity == ACTIVITY_ACTIVE &&
+            empty_reads++ < DOUBTED_EMPTY_READS)
+            snapshot_thread_clear(out);
+        else if (caught)
             return true;
         clock_sleep_ns(RETRY_DELAY_NS); /* it may be halfway through a call */
     }
