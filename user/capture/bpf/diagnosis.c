@@ -32,7 +32,7 @@ static void check_access(struct check **checks)
         checks_add(checks, "access", VERDICT_LIMITED,
                    "CAP_SYS_PTRACE is missing, so at most your own processes can be read. Run with "
                    "sudo; in a container, add that capability.");
-    else if (!host_opens_any_file())
+    else if (!can_open_any_file())
         checks_add(checks, "access", VERDICT_LIMITED,
                    "any user's processes, by CAP_SYS_PTRACE. Add CAP_DAC_READ_SEARCH for private "
                    "interpreters, and for the cause of a wait that began before we came.");

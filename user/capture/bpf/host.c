@@ -15,11 +15,6 @@ bool host_reads_any_process(void)
     return holds_capability(CAP_SYS_PTRACE);
 }
 
-bool host_opens_any_file(void)
-{
-    return holds_capability(CAP_DAC_READ_SEARCH) || holds_capability(CAP_DAC_OVERRIDE);
-}
-
 bool host_opens_mapped_files(void)
 {
     return holds_capability(CAP_CHECKPOINT_RESTORE) || holds_capability(CAP_SYS_ADMIN);

@@ -22,9 +22,6 @@ struct error *host_require_all(bool allow_unsafe_kernel);
 /* Whether we may read the processes of other users. */
 bool host_reads_any_process(void);
 
-/* Whatever its mode; /proc/PID/syscall is its owner's alone. */
-bool host_opens_any_file(void);
-
 /* Through /proc/PID/map_files, where a deleted one still is. */
 bool host_opens_mapped_files(void);
 

@@ -70,5 +70,8 @@ char *read_first_line(const char *path);
 /* Whether our effective set has a CAP_ constant. */
 bool holds_capability(int capability);
 
+/* Whatever its mode; /proc/PID/syscall and /proc/PID/mem are their owner's alone. */
+bool can_open_any_file(void);
+
 /* The number, written in `base`, after "key:" in /proc/PID/status; -1 if there is none. */
 long long proc_status_number(int pid, const char *key, int base);

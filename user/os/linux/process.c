@@ -140,10 +140,14 @@ bool holds_capability(int capability)
     return (uint64_t)proc_status_number(getpid(), "CapEff", 16) >> capability & 1;
 }
 
+bool can_open_any_file(void)
+{
+    return holds_capability(CAP_DAC_READ_SEARCH) || holds_capability(CAP_DAC_OVERRIDE);
+}
+
 struct error *process_access_error(const struct process *process, int code)
 {
-    if (code == EACCES && holds_capability(CAP_SYS_PTRACE) &&
-        !holds_capability(CAP_DAC_READ_SEARCH) && !holds_capability(CAP_DAC_OVERRIDE))
+    if (code == EACCES && holds_capability(CAP_SYS_PTRACE) && !can_open_any_file())
         return error_new(ERROR_PERMISSION,
                          "cannot read process %d: CAP_DAC_READ_SEARCH is missing, or a security "
                          "module forbids it. Run with sudo; in a container, add that capability.",
