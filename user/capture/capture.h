@@ -27,6 +27,8 @@ struct capture_options {
     bool opcodes;
     bool native;
     bool kernel;
+    bool async_aware;  /* samples name their task, and stalls of event loops are sent */
+    uint64_t stall_ns; /* the shortest of those; 0 for the default */
     struct reach reach;
     bool allow_unsafe_kernel; /* attach even where reads from a perf interrupt can deadlock */
 };

@@ -4,6 +4,7 @@
 #include <strings.h>
 
 #include "base/containers.h"
+#include "base/units.h"
 #include "cli/command.h"
 #include "cli/destinations.h"
 #include "cli/values.h"
@@ -66,6 +67,18 @@ static struct error *set_delay(struct arguments *arguments, const char *value)
 {
     TRY(value_duration(value, &arguments->delay_ns));
     return arguments->delay_ns ? NULL : error_new(ERROR_USAGE, "give a time, like 1 or 10s");
+}
+
+static struct error *set_stall(struct arguments *arguments, const char *value)
+{
+    struct capture_options *capture = &arguments->capture;
+    TRY(value_duration(value, &capture->stall_ns));
+    if (!capture->stall_ns)
+        return error_new(ERROR_USAGE, "give a time, like 20ms");
+    if (!strpbrk(value, "smhSMH") && capture->stall_ns >= 5 * NS_PER_S)
+        return error_new(ERROR_USAGE, "that could be seconds or milliseconds. Give a unit: 50ms");
+    capture->async_aware = true;
+    return NULL;
 }
 
 static struct error *set_mode(struct arguments *arguments, const char *value)
@@ -313,6 +326,11 @@ const struct cli_option cli_options[] = {
      .help = "the kernel's frames on top"},
     {.name = "opcodes", .commands = SAMPLERS & ~COMMAND_TOP, .flag = FLAG(capture.opcodes),
      .help = "note the bytecode instruction of each top frame, for html, text and jsonl"},
+    {.name = "async-aware", .commands = SAMPLERS | COMMAND_DUMP, .flag = FLAG(capture.async_aware),
+     .help = "asyncio's tasks and gevent's greenlets, and what stalls their event loop"},
+    {.name = "stall", .value = "TIME", .commands = SAMPLERS, .apply = set_stall,
+     .help = "how long one callback or one step of a task may keep the event loop; implies "
+             "--async-aware (default: 50ms)"},
     {.name = "backend", .value = "NAME", .initial = "auto", .commands = SAMPLERS | COMMAND_DOCTOR,
      .apply = set_backend,
      .offer = WORDS(backend_names),
