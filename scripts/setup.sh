@@ -117,6 +117,14 @@ native_code() {
     conda_env science python=3.13 numpy scipy
 }
 
+# Real event loops, servers and greenlets, for the tests of --async-aware.
+async_envs() {
+    local version
+    for version in 3.10 3.12 3.14; do
+        conda_env "async/$version" "python=$version" uvicorn uvloop aiohttp gevent
+    done
+}
+
 # The programs that read the pprof, pstats and callgrind formats, the man page and the completions.
 readers() {
     apt_packages valgrind man-db zsh fish tmux procps
@@ -240,6 +248,7 @@ setup_test() {
     setup_macos
     macos_interpreters
     native_code
+    async_envs
     readers
     timeline_viewers
     py_spy_env
