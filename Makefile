@@ -1,4 +1,5 @@
-# `make` builds build/pybpfprof. scripts/tasks.mk has demo, test, lint and bench.
+# `make` builds build/pybpfprof. scripts/tasks.mk has demo, test, lint and bench, and
+# packaging/packaging.mk has install and dist.
 
 BUILD ?= build
 ARCH ?= $(shell uname -m)
@@ -129,4 +130,5 @@ clean:
 	rm -rf $(BUILD)
 
 -include scripts/tasks.mk
+-include packaging/packaging.mk
 -include $(shell find $(BUILD) -name '*.d' 2>/dev/null)

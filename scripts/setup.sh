@@ -2,7 +2,7 @@
 # Installs what is missing for the groups named, on Debian or Ubuntu. Run it as yourself: it calls
 # sudo for apt alone, and puts everything else in ~/.cache/pybpfprof.
 #
-# Usage: setup.sh build|lint|test|arm64|kernels|windows|wine|macos|bench...
+# Usage: setup.sh build|lint|test|dist|arm64|kernels|all_kernels|kubernetes|windows|wine|macos|bench...
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -193,6 +193,33 @@ setup_kernels() {
     guest_kernel
 }
 
+# Debian's later kernels, and one from before bpf_loop. The service is tested in a guest too.
+setup_all_kernels() {
+    setup_kernels
+    setup_dist
+    apt_packages debian-archive-keyring systemd
+    local newer=(trixie trixie-backports sid)
+    scripts/debian_kernels.sh "$cache/kernels/x86_64/newer" amd64 "${newer[@]}"
+    scripts/debian_kernels.sh "$cache/kernels/aarch64/newer" arm64 "${newer[@]}"
+    scripts/debian_kernels.sh "$cache/kernels/x86_64/older" amd64 bullseye
+}
+
+setup_dist() {
+    setup_build
+    setup_windows
+    apt_packages pkg-config libbz2-dev
+    local machine
+    machine=$(uname -m)
+    conda_env glibc "sysroot_linux-${machine/x86_64/64}=2.28"
+}
+
+setup_kubernetes() {
+    setup_build
+    apt_packages runc openssl
+    tools_env
+    conda_env kubernetes kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd=3.4.16
+}
+
 setup_windows() {
     apt_packages make gcc-mingw-w64-x86-64-win32 libz-mingw-w64-dev libstb-dev
 }
@@ -241,6 +268,8 @@ setup_test() {
     setup_lint
     setup_kernels
     setup_wine
+    setup_dist
+    apt_packages git lintian systemd
     apt_packages "lib$(basename "$(realpath /usr/bin/python3)")-testsuite" runc \
         'chromium|chromium-browser' 'chromium-driver|chromium-chromedriver'
     interpreter_envs
@@ -276,7 +305,7 @@ setup_layouts() {
     done < <(grep '^[^#]' scripts/layout_releases_windows.txt)
 }
 
-(($#)) || fail "name a group: build, lint, test, arm64, kernels, windows, wine, macos, layouts or bench"
+(($#)) || fail "name a group: build, lint, test, dist, arm64, kernels, all_kernels, kubernetes, windows, wine, macos, layouts or bench"
 for group; do
     declare -F "setup_$group" >/dev/null || fail "there is no group '$group'"
     "setup_$group"

@@ -8,18 +8,18 @@ SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 PARALLEL = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 
 # Without SUDO_UID the profiler launches workloads as root, who owns the tests' directories.
-PYTEST := $(SUDO) env -u SUDO_UID -u SUDO_GID -u SUDO_USER XDG_CACHE_HOME=$(CACHE) \
+PYTEST = $(SUDO) env -u SUDO_UID -u SUDO_GID -u SUDO_USER XDG_CACHE_HOME=$(CACHE) KERNELS=$(KERNELS) \
 	PYBPFPROF=$(abspath $(BUILD))/pybpfprof PYTHONDONTWRITEBYTECODE=1 $(TOOLS)/pytest
 
 find_files = $(shell find $(wildcard $(1)) -name node_modules -prune -o -name '$(2)' -print)
 C_FILES = $(call find_files,bpf scripts tests user vmlinux,*.[ch])
-TYPED_PYTHON = $(call find_files,scripts tests/bench,*.py)
+TYPED_PYTHON = $(call find_files,packaging scripts tests/bench,*.py)
 WEB_SCRIPTS = $(filter-out user/output/web/report_%,$(call find_files,user/output,*.js))
-SHELL_SCRIPTS = .ci/run $(call find_files,scripts tests,*.sh)
-TIDY_SOURCES := $(wildcard user/main.c tests/bench/*.c tests/unit/*.c tests/tools/*.c) \
+SHELL_SCRIPTS = .ci/run $(wildcard packaging/debian/p*) $(call find_files,scripts tests,*.sh)
+TIDY_SOURCES := $(wildcard user/main.c user/os/release/*.c tests/bench/*.c tests/unit/*.c tests/tools/*.c) \
 	user/os/macos/macho.c $(SOURCES) $(BPF_SOURCES)
 
-.PHONY: arm64 windows setup demo test test-e2e test-kernels bench layouts picture format lint
+.PHONY: arm64 windows setup demo test test-e2e test-kernels test-kubernetes bench layouts picture format lint
 .PHONY: macos macos-arm64 macos-x86_64 macos-unoptimised
 .PHONY: lint-all lint-c lint-includes lint-python lint-shell lint-web lint-workflows
 
@@ -34,17 +34,27 @@ demo:
 
 test: setup
 	$(MAKE) $(PARALLEL) all test-tools arm64 windows macos-unoptimised lint-all
-	$(MAKE) $(PARALLEL) --output-sync unit-tests
+	$(MAKE) $(PARALLEL) --output-sync unit-tests packages
 	$(PYTEST) -n 2 --dist loadfile $(ARGS)
 
 test-e2e: setup
 	$(MAKE) $(PARALLEL) all test-tools arm64 windows macos-unoptimised
+	$(MAKE) $(PARALLEL) packages
 	$(PYTEST) $(ARGS)
 
+# pytest collects a file whose name begins with check_ only when it is named.
+test-kernels: KERNELS = all
 test-kernels:
-	scripts/setup.sh kernels
-	$(MAKE) $(PARALLEL) all arm64
-	$(PYTEST) -v tests/e2e/test_kernels.py tests/e2e/test_arm64.py $(ARGS)
+	scripts/setup.sh all_kernels
+	$(MAKE) $(PARALLEL) all test-tools arm64 windows
+	$(MAKE) $(PARALLEL) packages
+	$(PYTEST) -v -n 2 --dist loadfile tests/e2e/test_kernels*.py tests/e2e/test_arm64.py \
+		tests/e2e/check_old_kernels.py tests/e2e/check_service.py $(ARGS)
+
+test-kubernetes:
+	scripts/setup.sh kubernetes
+	$(MAKE) $(PARALLEL) all
+	$(PYTEST) -v tests/e2e/check_kubernetes.py $(ARGS)
 
 # Needs `scripts/setup.sh arm64`.
 arm64:
