@@ -44,6 +44,9 @@ BPF_CFLAGS = -target bpf -mcpu=v3 -O2 -g -std=gnu11 -ffreestanding -Wall -Werror
 SOURCES := $(filter-out user/main.c,$(wildcard user/*/*.c $(OS_DIRECTORIES:%=user/os/%/*.c) user/capture/read/*.c \
 	user/capture/$(if $(WITH_BPF),bpf,no_bpf)/*.c \
 	user/native/$(if $(WITH_SYMBOLS),symbols,no_symbols)/*.c))
+ifneq ($(SYSTEM),linux)
+SOURCES := $(filter-out user/agent/%,$(SOURCES)) user/agent/absent/agent.c
+endif
 SOURCES += $(wildcard $(if $(WITH_SYMBOLS),user/*/unwinding,user/capture/no_unwinding)/*.c)
 BPF_SOURCES := $(wildcard bpf/*.bpf.c)
 SKELETON := $(if $(WITH_BPF),$(patsubst %,$(BUILD)/generated/%.skel.h,sampler plain_sampler))

@@ -142,6 +142,23 @@ readers() {
     )
 }
 
+# What reads the agent's requests and metrics. Prometheus's package would start a server, so only
+# promtool is taken from it.
+setup_receivers() {
+    apt_packages 'libcurl4|libcurl4t64' openssl protobuf-compiler golang-github-google-pprof-dev
+    conda_env receiver python=3.13 opentelemetry-proto=1.45.1
+    [[ -x $cache/bin/promtool ]] && return
+    as_root apt-get update -qq
+    (
+        download=$(mktemp -d)
+        trap 'rm -rf "$download"' EXIT
+        cd "$download"
+        apt-get download -qq -o APT::Sandbox::User="$(id -un)" "$(first_available promtool prometheus)"
+        dpkg -x ./*.deb .
+        install -D usr/bin/promtool "$cache/bin/promtool"
+    )
+}
+
 # Unpacks, without installing it, the distribution's kernel for virtual machines: 6.1 on Debian 12.
 guest_kernel() {
     local kernels release meta package
@@ -280,6 +297,7 @@ setup_test() {
     async_envs
     readers
     timeline_viewers
+    setup_receivers
     py_spy_env
 }
 
@@ -290,6 +308,7 @@ setup_bench() {
     interpreter_envs
     native_code
     py_spy_env
+    setup_receivers
     conda_env austin austin=3.7.0
 }
 

@@ -78,11 +78,19 @@ static bool is_long_name(const struct syntax *syntax, const char *name)
     return false;
 }
 
+/* As a URL may. Such a word is never repeated in a message. */
+static bool may_hold_password(const char *word)
+{
+    return strstr(word, "://") != NULL;
+}
+
 static struct error *unknown_option(const struct syntax *syntax, const char *word, const char *name,
                                     const struct arguments *arguments)
 {
     const char *nearest = words_nearest(name, syntax->names, arrlenu(syntax->names));
-    if (arguments->operands)
+    AUTO(heap) char *start = xformat("%.*s", (int)strcspn(word, "=:"), word);
+    word = may_hold_password(word) ? start : word;
+    if (arguments->operands && !may_hold_password(arguments->operands[0]))
         return error_new(ERROR_USAGE, "unknown option %s. If it is meant for %s, put -- before %s",
                          word, arguments->operands[0], arguments->operands[0]);
     if (nearest)
@@ -130,7 +138,7 @@ static struct error *apply(const struct cli_option *option, const char *value,
     if (!option->apply)
         return NULL;
     AUTO(error) struct error *error = option->apply(arguments, value ? value : option->implied);
-    if (error && value)
+    if (error && value && !may_hold_password(value))
         return error_new(ERROR_USAGE, "bad --%s '%s': %s", option->name, value, error->message);
     return error ? error_new(ERROR_USAGE, "--%s: %s", option->name, error->message) : NULL;
 }
@@ -172,9 +180,11 @@ struct error *arguments_parse(const struct command *command, int argc, char **ar
                               struct arguments *out)
 {
     *out = (struct arguments){0};
-    for (const struct cli_option *option = cli_options; option->name; option++)
-        if (option->initial)
-            TRY(apply(option, option->initial, out));
+    /* Where commands differ on an initial value, this one's comes last. */
+    for (int is_own = 0; is_own <= 1; is_own++)
+        for (const struct cli_option *option = cli_options; option->name; option++)
+            if (option->initial && ((option->commands & command->bit) != 0) == is_own)
+                TRY(apply(option, option->initial, out));
     out->mode_given = false;
 
     TRY(read_options(command, argc, argv, out));

@@ -3,6 +3,7 @@
 
 #include <stdbool.h>
 
+#include "agent/agent.h"
 #include "base/error.h"
 #include "capture/capture.h"
 #include "cli/moment.h"
@@ -50,6 +51,7 @@ struct arguments {
     bool hide_progress;
     struct output_request output;
     struct selection_request selection;
+    struct agent_options agent;
     bool fails_above;
     double fail_above_points;
 };

@@ -17,6 +17,7 @@ enum command_bit {
     COMMAND_DUMP = 1 << 2,
     COMMAND_REPORT = 1 << 3,
     COMMAND_DIFF = 1 << 4,
+    COMMAND_AGENT = 1 << 5,
     COMMAND_DOCTOR = 1 << 6,
     COMMAND_COMPLETIONS = 1 << 10,
     COMMAND_MANUAL = 1 << 11,
@@ -66,6 +67,7 @@ extern const struct command top_command;
 extern const struct command dump_command;
 extern const struct command report_command;
 extern const struct command diff_command;
+extern const struct command agent_command;
 extern const struct command doctor_command;
 extern const struct command completions_command;
 extern const struct command manual_command;

@@ -257,6 +257,66 @@ static struct error *set_fail_above(struct arguments *arguments, const char *val
     return value_points(value, &arguments->fail_above_points);
 }
 
+static struct error *set_otlp(struct arguments *arguments, const char *value)
+{
+    return set_once(&arguments->agent.otlp_url, value);
+}
+
+static struct error *set_pyroscope(struct arguments *arguments, const char *value)
+{
+    return set_once(&arguments->agent.pyroscope_url, value);
+}
+
+static struct error *set_headers(struct arguments *arguments, const char *value)
+{
+    return set_once(&arguments->agent.headers_path, value);
+}
+
+static struct error *set_token(struct arguments *arguments, const char *value)
+{
+    return set_once(&arguments->agent.token_path, value);
+}
+
+static struct error *set_ca(struct arguments *arguments, const char *value)
+{
+    return set_once(&arguments->agent.ca_path, value);
+}
+
+static struct error *set_spool(struct arguments *arguments, const char *value)
+{
+    return set_once(&arguments->agent.spool_path, value);
+}
+
+static struct error *set_metrics(struct arguments *arguments, const char *value)
+{
+    return set_once(&arguments->agent.metrics_address, value);
+}
+
+static struct error *set_interval(struct arguments *arguments, const char *value)
+{
+    uint64_t *interval_ns = &arguments->agent.interval_ns;
+    TRY(value_duration(value, interval_ns));
+    if (*interval_ns < NS_PER_S || *interval_ns > 3600 * NS_PER_S)
+        return error_new(ERROR_USAGE, "give a time from 1s to 1h");
+    return NULL;
+}
+
+static struct error *set_timeout(struct arguments *arguments, const char *value)
+{
+    TRY(value_duration(value, &arguments->agent.timeout_ns));
+    return arguments->agent.timeout_ns ? NULL : error_new(ERROR_USAGE, "give a time, like 10s");
+}
+
+static struct error *set_spool_size(struct arguments *arguments, const char *value)
+{
+    return value_size(value, &arguments->agent.spool_bytes);
+}
+
+static struct error *set_spool_age(struct arguments *arguments, const char *value)
+{
+    return value_duration(value, &arguments->agent.spool_age_ns);
+}
+
 static const char *const diff_formats[] = {"text", "flamegraph"};
 
 #define FLAG(member)                                                                               \
@@ -279,12 +339,13 @@ const struct cli_option cli_options[] = {
     {.name = "subprocesses", .letter = 's', .commands = SAMPLERS | COMMAND_DUMP,
      .flag = FLAG(capture.reach.subprocesses),
      .help = "its descendants too, present and future"},
-    {.name = "all", .commands = SAMPLERS | COMMAND_DUMP, .flag = FLAG(capture.reach.all),
+    {.name = "all", .commands = SAMPLERS | COMMAND_DUMP | COMMAND_AGENT,
+     .flag = FLAG(capture.reach.all),
      .help = "every CPython process in our PID namespace and those below it"},
-    {.name = "container", .value = "ID", .commands = SAMPLERS | COMMAND_DUMP,
+    {.name = "container", .value = "ID", .commands = SAMPLERS | COMMAND_DUMP | COMMAND_AGENT,
      .apply = set_container,
      .help = "those of them in one container, by its id or the start of that"},
-    {.name = "cgroup", .value = "PATH", .commands = SAMPLERS | COMMAND_DUMP,
+    {.name = "cgroup", .value = "PATH", .commands = SAMPLERS | COMMAND_DUMP | COMMAND_AGENT,
      .apply = set_cgroup,
      .offer.kind = OFFER_FILES,
      .help = "those of them in one cgroup, or below it"},
@@ -300,8 +361,12 @@ const struct cli_option cli_options[] = {
      .name = "rate", .letter = 'r', .alias = "sampling-rate", .value = "RATE", .initial = "100",
      .commands = SAMPLERS, .apply = set_rate,
      .help = "samples a second, up to 20 kHz: 250, 1khz, 10k"},
+    {.name = "rate", .letter = 'r', .alias = "sampling-rate", .value = "RATE", .initial = "19",
+     .commands = COMMAND_AGENT, .apply = set_rate,
+     .help = "samples a second, on each CPU"},
     {.name = "duration", .letter = 'd', .value = "TIME", .initial = "unlimited",
-     .commands = SAMPLERS, .apply = set_duration,
+     .commands = SAMPLERS | COMMAND_AGENT,
+     .apply = set_duration,
      .help = "stop after this long: 0.5, 500ms, 30s, 5m, 1.5h"},
     {.name = "mode", .value = "MODE", .initial = "cpu", .commands = SAMPLERS & ~COMMAND_TOP,
      .apply = set_mode,
@@ -313,11 +378,18 @@ const struct cli_option cli_options[] = {
      .offer = {OFFER_WORDS, mode_names, MODE_MEMORY},
      .help = "wall to count waits in the functions' times too; cpu, gil or exception for only "
              "that time, at less cost (default: waits by thread, and CPU time by function)"},
+    {.name = "mode", .value = "MODE", .initial = "cpu", .commands = COMMAND_AGENT,
+     .apply = set_mode,
+     .offer = {OFFER_WORDS, mode_names, MODE_MEMORY},
+     .help = "cpu, gil or exception for that time; wall for waits too, those for the GIL among "
+             "them, at more cost"},
     {.name = "delay", .value = "TIME", .initial = "1", .commands = COMMAND_TOP, .apply = set_delay,
      .help = "between refreshes, to the nearest second"},
-    {.name = "gil", .letter = 'g', .implied = "gil", .commands = SAMPLERS, .apply = use_gil,
+    {.name = "gil", .letter = 'g', .implied = "gil", .commands = SAMPLERS | COMMAND_AGENT,
+     .apply = use_gil,
      .help = "the same as --mode gil"},
-    {.name = "idle", .letter = 'i', .implied = "wall", .commands = SAMPLERS, .apply = use_idle,
+    {.name = "idle", .letter = 'i', .implied = "wall", .commands = SAMPLERS | COMMAND_AGENT,
+     .apply = use_idle,
      .help = "the same as --mode wall"},
     {.name = "native", .letter = 'n', .implied = "work", .takes_suffix = true,
      .commands = SAMPLERS | READERS | COMMAND_DUMP, .apply = set_native,
@@ -326,12 +398,14 @@ const struct cli_option cli_options[] = {
      .help = "the kernel's frames on top"},
     {.name = "opcodes", .commands = SAMPLERS & ~COMMAND_TOP, .flag = FLAG(capture.opcodes),
      .help = "note the bytecode instruction of each top frame, for html, text and jsonl"},
-    {.name = "async-aware", .commands = SAMPLERS | COMMAND_DUMP, .flag = FLAG(capture.async_aware),
+    {.name = "async-aware", .commands = SAMPLERS | COMMAND_DUMP | COMMAND_AGENT,
+     .flag = FLAG(capture.async_aware),
      .help = "asyncio's tasks and gevent's greenlets, and what stalls their event loop"},
-    {.name = "stall", .value = "TIME", .commands = SAMPLERS, .apply = set_stall,
+    {.name = "stall", .value = "TIME", .commands = SAMPLERS | COMMAND_AGENT,
+     .apply = set_stall,
      .help = "how long one callback or one step of a task may keep the event loop; implies "
              "--async-aware (default: 50ms)"},
-    {.name = "backend", .value = "NAME", .initial = "auto", .commands = SAMPLERS | COMMAND_DOCTOR,
+    {.name = "backend", .value = "NAME", .initial = "auto", .commands = SAMPLERS | COMMAND_DOCTOR | COMMAND_AGENT,
      .apply = set_backend,
      .offer = WORDS(backend_names),
      .help = "bpf; read, which reads from outside and needs no root for a command; or auto, "
@@ -340,9 +414,44 @@ const struct cli_option cli_options[] = {
      .help = "never pause the target, which only the read backend's sampling does"},
     {.name = "reads", .commands = COMMAND_DOCTOR, .flag = FLAG(compare_reads),
      .help = "compare ways of reading the process from outside, by their failed and torn reads"},
-    {.name = "allow-unsafe-kernel", .commands = SAMPLERS | COMMAND_DOCTOR,
+    {.name = "allow-unsafe-kernel", .commands = SAMPLERS | COMMAND_DOCTOR | COMMAND_AGENT,
      .flag = FLAG(capture.allow_unsafe_kernel),
      .help = "sample even on a kernel version that sampling can freeze"},
+
+    {.heading = "Store",
+     .name = "otlp", .value = "URL", .commands = COMMAND_AGENT, .apply = set_otlp,
+     .help = "push OTLP/HTTP profiles, which are alpha, as of opentelemetry-proto 1.10 and 1.11 "
+             "(default: $OTEL_EXPORTER_OTLP_ENDPOINT)"},
+    {.name = "pyroscope", .value = "URL", .commands = COMMAND_AGENT, .apply = set_pyroscope,
+     .help = "push to Pyroscope instead"},
+    {.name = "interval", .value = "TIME", .initial = "10", .commands = COMMAND_AGENT,
+     .apply = set_interval,
+     .help = "between pushes, to the nearest second"},
+    {.name = "timeout", .value = "TIME", .commands = COMMAND_AGENT, .apply = set_timeout,
+     .help = "for one request (default: 10s)"},
+    {.name = "headers-file", .value = "FILE", .commands = COMMAND_AGENT, .apply = set_headers,
+     .offer.kind = OFFER_FILES,
+     .help = "headers to send, a 'Name: value' on each line"},
+    {.name = "token-file", .value = "FILE", .commands = COMMAND_AGENT, .apply = set_token,
+     .offer.kind = OFFER_FILES,
+     .help = "a bearer token to send (default: the token in $PYBPFPROF_TOKEN)"},
+    {.name = "ca-file", .value = "FILE", .commands = COMMAND_AGENT, .apply = set_ca,
+     .offer.kind = OFFER_FILES,
+     .help = "the certificates to trust, as PEM (default: the system's)"},
+
+    {.heading = "On this host",
+     .name = "spool", .value = "DIR", .commands = COMMAND_AGENT, .apply = set_spool,
+     .offer.kind = OFFER_FILES,
+     .help = "for what waits to be pushed or, with no store, for rolling recordings (default: "
+             "$STATE_DIRECTORY, else /var/lib/pybpfprof)"},
+    {.name = "spool-size", .value = "SIZE", .initial = "256MiB", .commands = COMMAND_AGENT,
+     .apply = set_spool_size,
+     .help = "past this, the oldest goes"},
+    {.name = "spool-age", .value = "TIME", .initial = "24h", .commands = COMMAND_AGENT,
+     .apply = set_spool_age,
+     .help = "what is older goes too"},
+    {.name = "metrics", .value = "ADDRESS", .commands = COMMAND_AGENT, .apply = set_metrics,
+     .help = "serve /metrics for Prometheus: 127.0.0.1:9464, or :9464 for every interface"},
 
     {.heading = "Output",
      .name = "output", .letter = 'o', .value = "PATH", .commands = WRITERS, .apply = add_output,

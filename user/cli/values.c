@@ -136,6 +136,26 @@ struct error *value_duration(const char *text, uint64_t *duration_ns)
     return NULL;
 }
 
+struct error *value_size(const char *text, uint64_t *size_bytes)
+{
+    static const struct unit units[] = {
+        {" k kb ki kib ", 0x1p10},
+        {" m mb mi mib ", 0x1p20},
+        {" g gb gi gib ", 0x1p30},
+        {" t tb ti tib ", 0x1p40},
+        {0},
+    };
+    AUTO(heap) char *tidied = tidy(text);
+    const char *at = tidied;
+    double value = 0, scale = 0;
+    if (!read_quantity(&at, units, &value, &scale) || *at)
+        return malformed(text, "500MiB or 2G, with a unit");
+    if (value * scale < 0x1p14 || value * scale > 0x1p50)
+        return error_new(ERROR_USAGE, "the size must be from 16 KiB to 1024 TiB");
+    *size_bytes = llround(value * scale);
+    return NULL;
+}
+
 struct error *value_points(const char *text, double *points)
 {
     static const struct unit units[] = {{"  % pp point points ", 1}, {0}};

@@ -14,6 +14,9 @@ struct error *value_rate(const char *text, uint64_t *period_ns);
 /* "0.5", "500ms", "5 min", "1h30m". "unlimited" gives 0. */
 struct error *value_duration(const char *text, uint64_t *duration_ns);
 
+/* "500M", "1.5 GiB", "64kb". Every unit is a power of 1024, and one must be given. */
+struct error *value_size(const char *text, uint64_t *size_bytes);
+
 /* Decimal, or hexadecimal after "0x". */
 struct error *value_pid(const char *text, int *pid);
 

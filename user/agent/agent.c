@@ -1,0 +1,32 @@
+/* agent/agent.h for the systems that have no agent. */
+
+#include "agent/agent.h"
+
+struct error *agent_open(struct agent_options options, struct agent **out)
+{
+    (void)options, (void)out;
+    return error_new(ERROR_UNSUPPORTED,
+                     "the agent is not ready in this build. Use `pybpfprof record`.");
+}
+
+struct sink *agent_sink(struct agent *agent)
+{
+    (void)agent;
+    return NULL;
+}
+
+uint64_t agent_tend(struct agent *agent)
+{
+    (void)agent;
+    return UINT64_MAX;
+}
+
+void agent_finish(struct agent *agent)
+{
+    (void)agent;
+}
+
+void agent_free(struct agent *agent)
+{
+    (void)agent;
+}

@@ -1,0 +1,40 @@
+/* Takes an endless stream of events, and ships it: to a store, or into rolling recordings.
+ *
+ * It has no thread of its own and never waits for a peer. Call order: open; feed the sink, and tend
+ * it between polls of the source; after the stream's end, finish; free. */
+#pragma once
+
+#include "base/error.h"
+#include "profile/event.h"
+
+/* A string is NULL where it is not given. */
+struct agent_options {
+    const char *otlp_url;
+    const char *pyroscope_url;
+    const char *headers_path;
+    const char *token_path;
+    const char *ca_path;
+    const char *spool_path;
+    const char *metrics_address;
+    uint64_t interval_ns;
+    uint64_t timeout_ns; /* 0 where it is not given */
+    uint64_t spool_bytes;
+    uint64_t spool_age_ns; /* 0 for unlimited */
+    bool expects_stalls;
+};
+
+struct agent;
+
+/* Also reads the environment. Refuses whatever is wrong with either, before any work is done. */
+struct error *agent_open(struct agent_options options, struct agent **out);
+
+struct sink *agent_sink(struct agent *agent);
+
+/* Moves requests and scrapes along. Returns the time by which it wants to be called again. */
+uint64_t agent_tend(struct agent *agent);
+
+/* Gives the store a few seconds to take what waits, and says what became of everything. */
+void agent_finish(struct agent *agent);
+
+void agent_free(struct agent *agent);
+DEFINE_AUTO(agent)
