@@ -8,6 +8,7 @@
 enum {
     MAX_REMEMBERED = 1 << 14,
     EPOCH_CODES = 1 << 15,
+    EPOCH_STRINGS = 1 << 17, /* each request of a server can bring the name of a new task */
     EPOCH_CODE_BYTES = 32 << 20,
 };
 
@@ -81,5 +82,5 @@ frame_id function_frames_at(struct tables *tables, struct function_frames *frame
 bool epoch_is_full(const struct tables *tables, size_t code_count, size_t code_bytes)
 {
     return code_count > EPOCH_CODES || code_bytes > EPOCH_CODE_BYTES ||
-           tables_stack_count(tables) > EPOCH_STACKS;
+           tables_stack_count(tables) > EPOCH_STACKS || tables_string_count(tables) > EPOCH_STRINGS;
 }

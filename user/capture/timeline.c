@@ -199,6 +199,7 @@ static void apply_observation(struct timeline *timeline, struct lane *lane, uint
         lane->whereabouts = lane->whereabouts == UNTRACKED ? ON_CPU : lane->whereabouts;
     } else if (lane->whereabouts == OFF_CPU) {
         lane->latest.stack = lane->observed.stack;
+        lane->latest.task = lane->observed.task;
         lane->latest.truncated = lane->observed.truncated;
         lane->latest.stack_inferred = false;
     } else if (lane->whereabouts == UNTRACKED || lane->observed.state != STATE_RUNNABLE) {
@@ -371,6 +372,8 @@ void timeline_carry(struct timeline *timeline, struct stack_copier *copier)
                               &lane->gil_wait_stack};
         for (size_t j = 0; j < COUNT_OF(stacks); j++)
             *stacks[j] = stack_copier_copy(copier, *stacks[j]);
+        lane->latest.task = tables_keep(copier->to, lane->latest.task);
+        lane->observed.task = tables_keep(copier->to, lane->observed.task);
     }
     timeline->unknown_wait.stack = stack_copier_copy(copier, timeline->unknown_wait.stack);
     gil_blame_carry(&timeline->blame, copier);

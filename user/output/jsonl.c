@@ -103,6 +103,8 @@ static void put_sample(struct jsonl *jsonl, const struct event *event)
     json_string(json, "in", place_names[sample->in]);
     if (sample->opcode && sample->opcode[0])
         json_string(json, "opcode", sample->opcode);
+    if (sample->task && sample->task[0])
+        json_string(json, "task", sample->task);
     if (sample->gc_inferred)
         json_bool(json, "gc_inferred", true);
     if (sample->stack_inferred)

@@ -58,6 +58,7 @@ struct start_event {
     enum mode mode;
     const char *backend;
     bool several_processes; /* it was asked to follow a tree, a host, or more than one pid */
+    uint64_t stall_ns;      /* a callback that lasts longer is a stall; 0 if none are looked for */
 };
 
 struct epoch_event {
@@ -114,6 +115,7 @@ struct sample_event {
     bool gc_inferred;    /* `gc` was concluded from samples, not seen */
     bool truncated;      /* the root is missing; the stack then starts with MARKER_TRUNCATED */
     const char *opcode;  /* of the top Python frame; empty, or even NULL, where unknown */
+    const char *task;    /* the name of the one that it ran; empty, or even NULL, for none */
 };
 
 /* Part of a thread's life, from the event's time_ns on. */
@@ -137,7 +139,7 @@ struct gil_wait_event {
 
 struct stall_event {
     struct interval stall;
-    const char *task;
+    const char *task; /* empty for a callback of no task */
 };
 
 /* Suspended tasks, which are no thread's time. */

@@ -3,6 +3,7 @@
 #include "base/containers.h"
 #include "base/figure.h"
 #include "base/units.h"
+#include "profile/stall_ranking.h"
 
 #define LEAST_STAKE_NS ((int64_t)(100 * NS_PER_MS))
 #define LONG_PAUSE_NS (50 * NS_PER_MS)
@@ -21,7 +22,7 @@ const char *const finding_kind_names[FINDING_KIND_COUNT] = {
     [FINDING_GIL_HOLDER] = "gil_holder",   [FINDING_GC_PAUSE] = "gc_pause",
     [FINDING_GC_SHARE] = "gc_share",       [FINDING_BLOCKING_CALL] = "blocking_call",
     [FINDING_LOCK_WAIT] = "lock_wait",     [FINDING_BLOCKED_LOOP] = "blocked_loop",
-    [FINDING_CPU_STARVED] = "cpu_starved",
+    [FINDING_CPU_STARVED] = "cpu_starved", [FINDING_STALL] = "stall",
 };
 
 static const char *const advice[FINDING_KIND_COUNT] = {
@@ -39,6 +40,8 @@ static const char *const advice[FINDING_KIND_COUNT] = {
                              "call, or pass it to asyncio.to_thread().",
     [FINDING_CPU_STARVED] = "Raise the container's CPU limit (cpu.stat counts its throttling), or "
                             "run fewer busy threads and processes on this machine.",
+    [FINDING_STALL] = "No other task runs meanwhile: await an asynchronous version of what blocks, "
+                      "and split what computes or hand it to a thread or process pool.",
 };
 
 static void add(struct findings *findings, const struct analysis *analysis, struct finding finding)
@@ -171,12 +174,43 @@ static struct finding blocking_finding(const struct analysis *analysis,
     return finding;
 }
 
+static void find_stalls(struct findings *findings, const struct analysis *analysis)
+{
+    AUTO(array) struct stall_tally *rows = stall_ranking(analysis);
+    for (size_t i = 0; i < MIN(arrlenu(rows), MAX_FINDINGS); i++) {
+        const struct stall_tally *row = &rows[i];
+        if (row->total.weight < LEAST_STAKE_NS)
+            return;
+        AUTO(heap) char *thread = analysis_thread(analysis, row->key.thread);
+        AUTO(heap) char *culprit = stall_culprit(analysis, row);
+        double share = percent(row->total.weight, analysis->run_ns);
+        char *sentence = xformat(
+            "The event loop of %s stalled %s time%s, for up to %s and %.0f%% of the run: %s.",
+            thread, figure_count(row->total.samples).text, plural(row->total.samples),
+            figure_duration((int64_t)row->longest_ns).text, share, culprit);
+        add(findings, analysis,
+            (struct finding){FINDING_STALL, row->total.weight, share, STATE_RUNNING,
+                             row->key.thread, .stack = row->key.stack,
+                             .time_ns = row->longest_time_ns, .duration_ns = row->longest_ns,
+                             .sentence = sentence});
+    }
+}
+
+static bool is_known_to_stall(const struct findings *findings, frame_id frame)
+{
+    for (size_t i = 0; i < arrlenu(findings->items); i++)
+        if (findings->items[i].kind == FINDING_STALL && findings->items[i].site.frame == frame)
+            return true;
+    return false;
+}
+
 static void find_blocking_calls(struct findings *findings, const struct analysis *analysis)
 {
     for (size_t i = 0; i < arrlenu(analysis->blocked); i++) {
         const struct ledger_entry *entry = &analysis->blocked[i];
         bool stops_loop = analysis->sites[entry->stack].errand == ROLE_RUNS_EVENT_LOOP;
         if (is_notable(analysis, entry->time_ns) &&
+            !is_known_to_stall(findings, analysis->sites[entry->stack].frame) &&
             (stops_loop || percent(entry->time_ns, work_ns(analysis)) >= NOTABLE_WORK_PERCENT))
             add(findings, analysis, blocking_finding(analysis, entry));
     }
@@ -281,6 +315,7 @@ struct findings *findings_new(const struct analysis *analysis)
     bool sees_cpu_time = mode == MODE_CPU || mode == MODE_GIL || mode == MODE_WALL;
     if (!find_gc_pause(findings, analysis) && sees_cpu_time)
         find_gc_share(findings, analysis);
+    find_stalls(findings, analysis);
     if (mode == MODE_WALL) {
         find_gil_holders(findings, analysis);
         find_blocking_calls(findings, analysis);

@@ -11,6 +11,7 @@ enum finding_kind {
     FINDING_LOCK_WAIT,
     FINDING_BLOCKED_LOOP,
     FINDING_CPU_STARVED,
+    FINDING_STALL,
     FINDING_KIND_COUNT,
 };
 
@@ -31,7 +32,7 @@ struct finding {
     thread_id waiter;        /* the one that lost most to that holder */
     stack_id stack;
     struct site site;
-    uint64_t time_ns; /* the start and length of the longest pause */
+    uint64_t time_ns; /* the start and length of the longest pause or stall */
     uint64_t duration_ns;
 
     char *sentence; /* printable */

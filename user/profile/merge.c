@@ -136,6 +136,7 @@ static struct error *reconcile(struct merge *merge)
     for (const struct input *input = first; input < first + arrlen(merge->inputs); input++) {
         start->period_ns = MIN(start->period_ns, input->start.period_ns);
         start->several_processes |= input->start.several_processes;
+        start->stall_ns = MAX(start->stall_ns, input->start.stall_ns);
         if (input->start.mode == first->start.mode)
             continue;
         other = input;

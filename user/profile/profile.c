@@ -42,7 +42,7 @@ static void replace_text(char **owner, const char *text)
 /* Workers by the thousand have the same labels. */
 static const char *shared_text(struct profile *profile, const char *text)
 {
-    return tables_string(profile->tables, tables_add_string(profile->tables, text));
+    return tables_keep(profile->tables, text);
 }
 
 static void describe_process(struct profile *profile, struct profile_process *process,
@@ -209,6 +209,37 @@ static void note_gil_wait(struct collector *collector, const struct gil_wait_eve
     add_blame(&profile->blame_by_waiter, (struct blame_key){wait.thread, stack}, wait.duration_ns);
 }
 
+void stall_tally_add(struct stall_tally *sum, const struct stall_tally *more)
+{
+    sum->has_other_tasks |=
+        more->has_other_tasks || (sum->total.samples && sum->task != more->task);
+    total_add(&sum->total, more->total);
+    if (more->longest_ns <= sum->longest_ns)
+        return;
+    sum->longest_ns = more->longest_ns;
+    sum->longest_time_ns = more->longest_time_ns;
+    sum->task = more->task;
+}
+
+static void note_stall(struct collector *collector, uint64_t time_ns,
+                       const struct stall_event *event)
+{
+    struct profile *profile = &collector->profile;
+    struct interval stall = event->stall;
+    struct stall_tally one = {
+        .key = {stall.thread, stack_copier_copy(&collector->copier, stall.stack)},
+        .total = {(int64_t)stall.duration_ns, 1},
+        .longest_ns = stall.duration_ns,
+        .longest_time_ns = time_ns,
+        .task = tables_add_string(profile->tables, event->task),
+    };
+    struct stall_tally *known = hmgetp_null(profile->stalls, one.key);
+    if (known)
+        stall_tally_add(known, &one);
+    else
+        hmputs(profile->stalls, one);
+}
+
 static void take(struct sink *sink, const struct event *event)
 {
     struct collector *collector = (struct collector *)sink;
@@ -244,6 +275,9 @@ static void take(struct sink *sink, const struct event *event)
         break;
     case EVENT_GIL_WAIT:
         note_gil_wait(collector, &event->gil_wait);
+        break;
+    case EVENT_STALL:
+        note_stall(collector, event->time_ns, &event->stall);
         break;
     case EVENT_LOSS:
         profile->losses[event->loss.reason] += event->loss.count;
@@ -285,6 +319,7 @@ void profile_free(struct profile *profile)
     hmfree(profile->tallies);
     hmfree(profile->blame_by_holder);
     hmfree(profile->blame_by_waiter);
+    hmfree(profile->stalls);
     tables_free(profile->tables);
 
     struct collector *collector = collector_of(profile);

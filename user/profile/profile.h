@@ -76,6 +76,21 @@ struct pauses {
     uint64_t longest_time_ns;
 };
 
+/* The stalls of one thread at one stack. */
+struct stall_tally {
+    struct stall_key {
+        thread_id thread;
+        stack_id stack; /* in the profile's tables; 0 where unknown */
+    } key;
+    struct total total;
+    uint64_t longest_ns;
+    uint64_t longest_time_ns;
+    string_id task; /* of the longest */
+    bool has_other_tasks;
+};
+
+void stall_tally_add(struct stall_tally *sum, const struct stall_tally *more);
+
 /* Only profile.c writes to this. */
 struct profile {
     struct start_event start;
@@ -99,6 +114,8 @@ struct profile {
     /* stb_ds hash maps. One by both threads would grow with the square of their number. */
     struct blame *blame_by_holder;
     struct blame *blame_by_waiter;
+
+    struct stall_tally *stalls; /* stb_ds hash map */
 
     uint64_t sampled_ticks;
     uint64_t losses[LOSS_COUNT];

@@ -19,7 +19,8 @@ const struct event_schema event_schemas[EVENT_END + 1] = {
         EVENT(start.period_ns, FIELD_UNSIGNED),
         EVENT(start.mode, FIELD_WORD, .domain = VOCABULARY_MODE),
         EVENT(start.backend, FIELD_TEXT),
-        EVENT(start.several_processes, FIELD_BOOL))},
+        EVENT(start.several_processes, FIELD_BOOL),
+        EVENT(start.stall_ns, FIELD_UNSIGNED))},
     [EVENT_EPOCH] = {17, NO_FIELDS},
     [EVENT_PROCESS] = {18, FIELDS(
         EVENT(process.id, FIELD_NEW_ID, .domain = IDS_PROCESS),
@@ -56,7 +57,8 @@ const struct event_schema event_schemas[EVENT_END + 1] = {
         EVENT(sample.stack_inferred, FIELD_BOOL),
         EVENT(sample.gc_inferred, FIELD_BOOL),
         EVENT(sample.truncated, FIELD_BOOL),
-        EVENT(sample.opcode, FIELD_NAME))},
+        EVENT(sample.opcode, FIELD_NAME),
+        EVENT(sample.task, FIELD_NAME))},
     [EVENT_GC] = {23, FIELDS(
         EVENT(gc.pause.stack, FIELD_STACK),
         EVENT(gc.pause.thread, FIELD_ID, .domain = IDS_THREAD),

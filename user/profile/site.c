@@ -75,8 +75,13 @@ static enum role role_of(const char *path, const char *name)
 static struct frame_facts facts_of(const struct tables *tables, struct frame frame)
 {
     const char *name = tables_string(tables, frame.name);
-    if (frame.kind != FRAME_PYTHON)
-        return (struct frame_facts){.is_gc = strcmp(name, MARKER_GC) == 0};
+    if (frame.kind != FRAME_PYTHON) {
+        /* The frames below a task are those of others, which only await it. */
+        bool is_task = strncmp(name, MARKER_TASK_START, strlen(MARKER_TASK_START)) == 0;
+        return (struct frame_facts){.origin = is_task ? ORIGIN_STANDARD_LIBRARY : ORIGIN_NONE,
+                                    .role = is_task ? ROLE_RUNS_EVENT_LOOP : ROLE_NONE,
+                                    .is_gc = strcmp(name, MARKER_GC) == 0};
+    }
     const char *path = tables_string(tables, frame.path);
     struct frame_facts facts = {.is_module = strcmp(name, "<module>") == 0};
     facts.origin = origin_of(path, facts.is_module);

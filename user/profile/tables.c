@@ -74,6 +74,11 @@ stack_id tables_add_stack(struct tables *tables, stack_id caller, frame_id frame
     return INTERN(tables->stacks, stack);
 }
 
+const char *tables_keep(struct tables *tables, const char *text)
+{
+    return text ? tables_string(tables, tables_add_string(tables, text)) : NULL;
+}
+
 const char *tables_string(const struct tables *tables, string_id id)
 {
     return tables->strings[id].key;

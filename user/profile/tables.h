@@ -29,6 +29,7 @@ enum frame_kind {
 #define MARKER_GAP "<C frames missing>"
 #define MARKER_UNKNOWN "<unknown>"
 #define MARKER_SUBINTERPRETER "<subinterpreter %u>"
+#define MARKER_TASK_START "<task " /* its name and ">" follow; its own frames lie above */
 
 /* What follows the library in the name of a C frame that no symbol covers. */
 #define OFFSET_IN_NAME "+0x"
@@ -62,6 +63,9 @@ string_id tables_add_string(struct tables *tables, const char *text);
 frame_id tables_add_frame(struct tables *tables, struct frame frame);
 frame_id tables_add_marker(struct tables *tables, const char *name);
 stack_id tables_add_stack(struct tables *tables, stack_id caller, frame_id frame);
+
+/* A copy of `text` that lives as long as the tables, and NULL for NULL. */
+const char *tables_keep(struct tables *tables, const char *text);
 
 /* The string lives as long as the tables. */
 const char *tables_string(const struct tables *tables, string_id id);

@@ -15,10 +15,14 @@ const TITLES = {
   lock_wait: "Lock contention",
   blocked_loop: "Blocked event loop",
   cpu_starved: "Short of CPU",
+  stall: "Event loop stall",
 };
 
 /** @param {Finding} finding */
-const colourOf = ({ kind, state: cause }) => (kind.startsWith("gc_") ? "gc" : cause);
+function colourOf({ kind, state: cause }) {
+  if (kind === "stall") return kind;
+  return kind.startsWith("gc_") ? "gc" : cause;
+}
 
 /** The middle of the waiter's longest wait behind `func`.
  * @param {number} waiter @param {import("./report_model.js").Func | undefined} func */
@@ -36,7 +40,7 @@ function evidenceOf(finding) {
   const func = framesOf(finding.place).at(-1)?.func;
   const search = func?.label ?? "";
   if (kind === "gil_holder") return { search, moment: longestWait(finding.waiter, func) };
-  if (kind !== "gc_pause") return { search, states: colourOf(finding) };
+  if (kind !== "gc_pause" && kind !== "stall") return { search, states: colourOf(finding) };
   return { search, range: pair(time, time + duration), moment: pair(thread, time + duration / 2) };
 }
 

@@ -25,7 +25,8 @@ export function momentAt(thread, time) {
     const generation = detail ? `, generation ${detail - 1}` : "";
     let title = "Waiting for the GIL";
     if (type === "gc") title = `GC pause${generation}${more ? "" : " (inexact)"}`;
-    if (type === "stall") title = `Event loop stalled by ${profile.strings[detail]}`;
+    if (type === "stall")
+      title = `Event loop stalled by ${profile.strings[detail] || "a callback"}`;
     const holder = type === "gil_wait" && detail ? profile.threads[detail] : undefined;
     return { ...episode, title, holder, holderStack: holder ? more : 0 };
   }
