@@ -37,7 +37,13 @@ HEADERS = {
     9: ["frameobject.h", "pycore_runtime.h", "pycore_interp.h"],
     11: ["pycore_runtime.h", "pycore_interp.h", "pycore_frame.h", "pycore_dict.h"],
     13: ["pycore_runtime.h", "pycore_frame.h", "pycore_dict.h", "pycore_object.h"],
-    14: ["pycore_runtime.h", "pycore_interpframe.h", "pycore_dict.h", "pycore_object.h"],
+    14: [
+        "pycore_runtime.h",
+        "pycore_frame.h",
+        "pycore_interpframe.h",
+        "pycore_dict.h",
+        "pycore_object.h",
+    ],
 }
 
 RUNTIME = "_PyRuntimeState"

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Writes user/cpython/layout_table.inc from the headers of real CPython builds.
 
-Usage: layouts.py [--cc COMPILER] [--stdout] PREFIX...
+Usage: layouts.py [--cc COMPILER] [--stdout] [--async] PREFIX...
 
 Each PREFIX is an installation with an include directory. Probes are compiled and never
 run, so with a cross compiler the installations may be another machine's.
@@ -22,9 +22,11 @@ import tempfile
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from async_fields import ASYNC_FIELDS
 from layout_fields import FIELDS, HEADERS, Field, applicable
 
 TABLE = Path(__file__).resolve().parent.parent / "user/cpython/layout_table.inc"
+ASYNC_TABLE = TABLE.with_name("async_layout_table.inc")
 ABSENT = 0xFFFFFFFF
 FIRST_FREE_THREADED_MINOR = 13
 
@@ -96,12 +98,12 @@ def published_expression(field: Field, build: Build) -> str:
     return f"offsetof(_Py_DebugOffsets, {member})"
 
 
-def measure(build: Build, compiler: str) -> Column:
-    probes = [expression(field, build, compiler) for field in FIELDS]
-    probes += [published_expression(field, build) for field in FIELDS]
+def measure(fields: list[Field], build: Build, compiler: str) -> Column:
+    probes = [expression(field, build, compiler) for field in fields]
+    probes += [published_expression(field, build) for field in fields]
     data = compile_data(build, compiler, f"uint32_t probe[] = {{{', '.join(probes)}}};")
     numbers = list(struct.unpack_from(f"<{len(probes)}I", data))
-    return Column(numbers[: len(FIELDS)], numbers[len(FIELDS) :])
+    return Column(numbers[: len(fields)], numbers[len(fields) :])
 
 
 def with_free_threading(builds: list[Build]) -> set[Build]:
@@ -109,7 +111,7 @@ def with_free_threading(builds: list[Build]) -> set[Build]:
     return {*builds, *(replace(build, free_threaded=True) for build in able)}
 
 
-def distinct_columns(builds: set[Build], compiler: str) -> dict[Build, Column]:
+def distinct_columns(fields: list[Field], builds: set[Build], compiler: str) -> dict[Build, Column]:
     """Keeps a column only where it differs from the one before it, under its first patch release.
 
     That is the one after the last that was seen to have the older layout.
@@ -117,7 +119,7 @@ def distinct_columns(builds: set[Build], compiler: str) -> dict[Build, Column]:
     columns: dict[Build, Column] = {}
     last, last_column = None, None
     for build in sorted(builds):
-        column = measure(build, compiler)
+        column = measure(fields, build, compiler)
         if not last or (last.minor, last.free_threaded) != (build.minor, build.free_threaded):
             columns[replace(build, patch=0)] = column
         elif column != last_column:
@@ -132,7 +134,7 @@ def row(kind: str, name: str, cells: list[str]) -> str:
     return f"{kind}({name + ',':<{34 - len(kind)}}{','.join(f'{cell:>6}' for cell in cells)})"
 
 
-def render(columns: dict[Build, Column]) -> str:
+def render(fields: list[Field], columns: dict[Build, Column]) -> str:
     def cells(numbers: list[int]) -> list[str]:
         return ["__" if number == ABSENT else str(number) for number in numbers]
 
@@ -143,9 +145,9 @@ def render(columns: dict[Build, Column]) -> str:
         row("BUILD", "free_threaded", cells([int(build.free_threaded) for build in builds])),
         row("BUILD", "first_patch", cells([build.patch for build in builds])),
     ]
-    for i, field in enumerate(FIELDS):
+    for i, field in enumerate(fields):
         lines.append(row("VALUE", field.name, cells([c.values[i] for c in columns.values()])))
-    for i, field in enumerate(FIELDS):
+    for i, field in enumerate(fields):
         if field.published:
             places = cells([column.published[i] for column in columns.values()])
             lines.append(row("PUBLISHED", field.name, places))
@@ -156,14 +158,18 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cc", default="cc", help="the compiler for the probes")
     parser.add_argument("--stdout", action="store_true", help="print the table, keep the file")
+    parser.add_argument("--async", dest="of_async", action="store_true", help="the table for tasks")
     parser.add_argument("prefixes", nargs="+", type=Path)
     options = parser.parse_args()
     builds = with_free_threading([Build.at(prefix) for prefix in options.prefixes])
-    table = render(distinct_columns(builds, options.cc))
+    fields, path = (ASYNC_FIELDS, ASYNC_TABLE) if options.of_async else (FIELDS, TABLE)
+    first_minor = min(min(field.probes) for field in fields)
+    builds = {build for build in builds if build.minor >= first_minor}
+    table = render(fields, distinct_columns(fields, builds, options.cc))
     if options.stdout:
         print(table, end="")
     else:
-        TABLE.write_text(table)
+        path.write_text(table)
 
 
 if __name__ == "__main__":

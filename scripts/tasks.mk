@@ -101,6 +101,7 @@ layouts:
 	scripts/setup.sh layouts
 	@mkdir -p $(BUILD)
 	python3 -B scripts/layouts.py $(HEADER_PREFIXES)
+	python3 -B scripts/layouts.py --async $(HEADER_PREFIXES)
 	python3 -B scripts/layouts.py --cc '$(MINGW)-gcc -DMS_WIN64' --stdout $(WINDOWS_HEADER_PREFIXES) \
 		> $(BUILD)/windows.inc && mv $(BUILD)/windows.inc user/cpython/layout_table_windows.inc
 	python3 -B scripts/opcodes.py $(HEADER_PREFIXES)

@@ -11,6 +11,7 @@
 
 enum {
     MISMATCH_RETRIES = 8,
+    ASYNCIO_IMAGE_SEARCHES = 4,
 };
 
 struct search {
@@ -71,6 +72,30 @@ struct error *discover_python(struct process *process, struct python *out, char 
     if (path)
         *path = TAKE(found_path);
     return NULL;
+}
+
+struct asyncio_offer {
+    struct memory *memory;
+    struct asyncio *asyncio;
+};
+
+static bool offer_to_asyncio(const struct image *image, void *context)
+{
+    struct asyncio_offer *offer = context;
+    return !asyncio_adopt(offer->asyncio, offer->memory, image);
+}
+
+bool discover_asyncio(struct process *process, const struct runtime *runtime,
+                      struct asyncio *asyncio)
+{
+    struct asyncio_offer offer = {process_memory(process), asyncio};
+    if (asyncio_find(asyncio, offer.memory, runtime) != ASYNCIO_WANTS_IMAGE)
+        return asyncio->found;
+    if (asyncio->image_searches == ASYNCIO_IMAGE_SEARCHES)
+        return false;
+    asyncio->image_searches++;
+    error_free(process_visit_images(process, 0, offer_to_asyncio, &offer));
+    return asyncio_find(asyncio, offer.memory, runtime) == ASYNCIO_FOUND;
 }
 
 struct error *error_not_python(int pid, const char *name)

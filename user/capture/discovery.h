@@ -1,6 +1,7 @@
 /* Finds the CPython that a process runs. */
 #pragma once
 
+#include "cpython/asyncio.h"
 #include "cpython/runtime.h"
 #include "os/process.h"
 
@@ -8,6 +9,11 @@
  * is then RUNTIME_ABSENT. `*path`, unless `path` is NULL, gets the file's name for the caller to
  * free. */
 struct error *discover_python(struct process *process, struct python *out, char **path);
+
+/* Whether the process has imported asyncio by now. `asyncio` has been through asyncio_init(). It is
+ * cheap to ask again. */
+bool discover_asyncio(struct process *process, const struct runtime *runtime,
+                      struct asyncio *asyncio);
 
 /* For a process in which none was found. `name` is its process_name(). */
 struct error *error_not_python(int pid, const char *name);

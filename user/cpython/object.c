@@ -26,7 +26,11 @@ uint32_t object_flags(const struct objects *objects, remote_addr object)
 
 char *object_type_name(const struct objects *objects, remote_addr object)
 {
-    remote_addr type = object_field(objects, object, objects->layout->object_type);
+    return type_name(objects, object_field(objects, object, objects->layout->object_type));
+}
+
+char *type_name(const struct objects *objects, remote_addr type)
+{
     remote_addr at = object_field(objects, type, objects->layout->type_name);
     char name[MAX_TYPE_NAME_BYTES + 1] = {0};
     /* The name may end where its mapping does. */
@@ -110,4 +114,23 @@ remote_addr sequence_item(const struct objects *objects, struct py_sequence sequ
     return index < sequence.count
                ? memory_pointer(objects->memory, sequence.items + index * sizeof(remote_addr))
                : 0;
+}
+
+static int by_address(const void *a, const void *b)
+{
+    remote_addr x = *(const remote_addr *)a;
+    remote_addr y = *(const remote_addr *)b;
+    return (x > y) - (x < y);
+}
+
+void addresses_sort(remote_addr *addresses)
+{
+    if (!arrlen(addresses))
+        return;
+    qsort(addresses, arrlenu(addresses), sizeof(*addresses), by_address);
+    size_t kept = 1;
+    for (size_t i = 1; i < arrlenu(addresses); i++)
+        if (addresses[i] != addresses[kept - 1])
+            addresses[kept++] = addresses[i];
+    stbds_header(addresses)->length = kept;
 }

@@ -34,6 +34,7 @@ uint32_t object_flags(const struct objects *objects, remote_addr object);
 
 /* The caller frees the result, which is NULL for what is no object. */
 char *object_type_name(const struct objects *objects, remote_addr object);
+char *type_name(const struct objects *objects, remote_addr type);
 
 /* The first `max_length` characters of a str as text (base/text.h), for the caller to free; else
  * NULL. */
@@ -60,3 +61,6 @@ bool sequence_read(const struct objects *objects, remote_addr object, struct py_
 /* Returns 0 past the end. */
 remote_addr sequence_item(const struct objects *objects, struct py_sequence sequence,
                           uint64_t index);
+
+/* Sorts an stb_ds array, and drops those that it has twice. */
+void addresses_sort(remote_addr *addresses);

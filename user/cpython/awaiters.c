@@ -1,0 +1,158 @@
+/* Who waits for a task. Only from 3.14 does asyncio keep that, but in every version a future has
+ * callbacks that pass its result on, and they end at the task that is to be woken. */
+#include "base/containers.h"
+#include "cpython/asyncio.h"
+
+enum {
+    MAX_CALLBACKS = 16,
+    MAX_CELLS = 16,
+    MAX_FUTURES = 32,
+    /* Pointers after the header of an _asyncio.Future, and of a functools.partial */
+    FIRST_CALLBACK_SLOT = 1,
+    MORE_CALLBACKS_SLOT = 3,
+    PARTIAL_FUNCTION_SLOT = 0,
+    PARTIAL_ARGUMENTS_SLOT = 1,
+};
+
+struct search {
+    struct asyncio *asyncio;
+    struct objects objects;
+    remote_addr futures[MAX_FUTURES]; /* the task, then those that its end leads to */
+    size_t future_count;
+    remote_addr group_owner;
+};
+
+static enum object_kind kind(struct search *search, remote_addr object)
+{
+    return kind_of(&search->asyncio->kinds, search->objects.memory, object);
+}
+
+static remote_addr slot(struct search *search, remote_addr object, uint32_t index)
+{
+    return object_field(&search->objects, object, kinds_slot(&search->asyncio->kinds, index));
+}
+
+static remote_addr if_task(struct search *search, remote_addr object)
+{
+    enum object_kind found = kind(search, object);
+    return found == KIND_TASK || found == KIND_PYTHON_TASK ? object : 0;
+}
+
+static void add_future(struct search *search, remote_addr object)
+{
+    enum object_kind found = kind(search, object);
+    if ((found != KIND_FUTURE && found != KIND_PYTHON_FUTURE) ||
+        search->future_count == MAX_FUTURES)
+        return;
+    for (size_t i = 0; i < search->future_count; i++)
+        if (search->futures[i] == object)
+            return;
+    search->futures[search->future_count++] = object;
+}
+
+/* The callbacks with which gather(), shield(), wait() and wait_for() finish their own future. */
+static bool is_relay(struct search *search, remote_addr function)
+{
+    static const char *const names[] = {"_done_callback", "_inner_done_callback", "_on_completion",
+                                        "_release_waiter"};
+    if (kind(search, function) != KIND_FUNCTION)
+        return false;
+    remote_addr name =
+        object_field(&search->objects, function, search->asyncio->kinds.more.function_name);
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (str_equals(&search->objects, name, names[i]))
+            return true;
+    return false;
+}
+
+static void add_futures_in(struct search *search, remote_addr tuple, bool of_cells)
+{
+    const struct objects *objects = &search->objects;
+    struct py_sequence items = {0};
+    sequence_read(objects, tuple, &items);
+    for (uint64_t i = 0; i < MIN(items.count, MAX_CELLS); i++) {
+        remote_addr item = sequence_item(objects, items, i);
+        add_future(search,
+                   of_cells ? object_field(objects, item, objects->layout->cell_value) : item);
+    }
+}
+
+/* Returns the task that `callback` wakes, or else notes where it leads. */
+static remote_addr follow_callback(struct search *search, remote_addr callback)
+{
+    const struct objects *objects = &search->objects;
+    const struct async_layout *more = &search->asyncio->kinds.more;
+    switch (kind(search, callback)) {
+    case KIND_WAKEUP:
+        return if_task(search, slot(search, callback, 0));
+    case KIND_BUILTIN:
+        return if_task(search, object_field(objects, callback, more->builtin_self));
+    case KIND_METHOD: {
+        remote_addr self = object_field(objects, callback, more->method_self);
+        if (kind(search, self) == KIND_PYTHON_TASK)
+            return self;
+        if (!search->group_owner)
+            search->group_owner = if_task(search, object_attribute(objects, self, "_parent_task",
+                                                                   &search->asyncio->hints.parent));
+        return 0;
+    }
+    case KIND_PARTIAL:
+        if (is_relay(search, slot(search, callback, PARTIAL_FUNCTION_SLOT)))
+            add_futures_in(search, slot(search, callback, PARTIAL_ARGUMENTS_SLOT), false);
+        return 0;
+    default:
+        if (is_relay(search, callback))
+            add_futures_in(search, object_field(objects, callback, more->function_closure), true);
+        return 0;
+    }
+}
+
+static remote_addr follow_future(struct search *search, remote_addr future)
+{
+    const struct objects *objects = &search->objects;
+    enum object_kind found = kind(search, future);
+    remote_addr task = 0;
+    remote_addr list;
+    if (found == KIND_TASK || found == KIND_FUTURE) {
+        task = follow_callback(search, slot(search, future, FIRST_CALLBACK_SLOT));
+        list = slot(search, future, MORE_CALLBACKS_SLOT);
+    } else {
+        list = object_attribute(objects, future, "_callbacks", &search->asyncio->hints.callbacks);
+    }
+    struct py_sequence callbacks = {0};
+    sequence_read(objects, list, &callbacks);
+    for (uint64_t i = 0; !task && i < MIN(callbacks.count, MAX_CALLBACKS); i++) {
+        struct py_sequence with_context;
+        if (sequence_read(objects, sequence_item(objects, callbacks, i), &with_context))
+            task = follow_callback(search, sequence_item(objects, with_context, 0));
+    }
+    return task;
+}
+
+remote_addr asyncio_task_awaiter(struct asyncio *asyncio, struct memory *memory, remote_addr task)
+{
+    struct search search = {asyncio, {memory, &asyncio->kinds.layout}, {task}, 1, 0};
+    if (!if_task(&search, task))
+        return 0;
+    for (size_t i = 0; i < search.future_count; i++) {
+        remote_addr awaiter = follow_future(&search, search.futures[i]);
+        if (awaiter && awaiter != task)
+            return awaiter;
+    }
+    return search.group_owner;
+}
+
+size_t asyncio_task_awaiters(struct asyncio *asyncio, struct memory *memory, remote_addr task,
+                             remote_addr *out, size_t capacity)
+{
+    size_t count = 0;
+    for (remote_addr next = task; count < capacity; out[count++] = next) {
+        next = asyncio_task_awaiter(asyncio, memory, next);
+        bool ends = !next || next == task;
+        for (size_t i = 0; i < count; i++)
+            ends |= out[i] == next;
+        if (ends)
+            break;
+    }
+    return count;
+}
