@@ -37,6 +37,11 @@ struct error *capture_open(struct capture_options options, struct capture **out)
     return NULL;
 }
 
+bool capture_uses_bpf(const struct capture *capture)
+{
+    return capture->backend == &bpf_backend;
+}
+
 struct error *capture_add_running(struct capture *capture, int pid)
 {
     return capture->backend->add_running(capture, pid);

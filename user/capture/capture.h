@@ -39,6 +39,8 @@ struct capture;
  * BACKEND_AUTO it says so if it has to do without BPF. */
 struct error *capture_open(struct capture_options options, struct capture **out);
 
+bool capture_uses_bpf(const struct capture *capture);
+
 /* Adds a running process. Fails if there is none, or if its CPython cannot be read. One that has no
  * CPython gets a few seconds to load it, after which capture_poll() fails. */
 struct error *capture_add_running(struct capture *capture, int pid);

@@ -9,6 +9,7 @@
 #include "os/clock.h"
 #include "os/filename.h"
 #include "os/launch.h"
+#include "os/privileges.h"
 #include "os/scratch.h"
 #include "os/signals.h"
 
@@ -97,7 +98,13 @@ struct error *session_start(struct session *session, enum mode mode, struct sink
         TRY(capture_add_running(session->capture, arguments->pids[i]));
     if (signals_stop_request() != STOP_NONE)
         return error_new(ERROR_FAILED, "stopped before sampling began");
-    return capture_start(session->capture, sink);
+    TRY(capture_start(session->capture, sink));
+    privileges_drop((struct privilege_needs){
+        .uses_bpf = capture_uses_bpf(session->capture),
+        .signals_command = session->launch,
+        .acts_as_targets = options.native || arguments->output.embeds_source,
+    });
+    return NULL;
 }
 
 struct error *session_release(struct session *session)

@@ -16,7 +16,7 @@ struct error *session_open(const struct arguments *arguments, bool hides_command
 /* What default outputs are named after: the pid, the script, or else the program. */
 char *session_subject(const struct session *session);
 
-/* Attaches, and begins the stream to `sink`. */
+/* Attaches, begins the stream to `sink`, and gives up the privileges that only attaching took. */
 struct error *session_start(struct session *session, enum mode mode, struct sink *sink);
 
 /* Lets a held command run, and starts the clock of --duration. A failure ends the stream. */

@@ -81,14 +81,19 @@ static struct elf_file adopt_if_built_as(int fd, const char *build_id)
     return file;
 }
 
-/* Looks among the target's files, then among ours. */
+/* Of our own files, a live target gets only those that were installed to serve as debug files. */
 static struct elf_file find_at(const struct module_event *module, const char *path,
                                const char *build_id)
 {
-    struct elf_file file = {0};
-    if (module->pid)
-        file = adopt_if_built_as(debug_file_open(module->pid, path), build_id);
-    return file.elf ? file : adopt_if_built_as(debug_file_open(0, path), build_id);
+    if (!module->pid)
+        return adopt_if_built_as(debug_file_open_as_invoker(path), build_id);
+    struct elf_file file =
+        adopt_if_built_as(debug_file_open_as_process(module->pid, false, path), build_id);
+    bool is_installed = strncmp(path, DEBUG_DIRECTORY "/", strlen(DEBUG_DIRECTORY "/")) == 0 &&
+                        !strstr(path, "/..");
+    if (file.elf || !is_installed)
+        return file;
+    return adopt_if_built_as(debug_file_open_as_process(module->pid, true, path), build_id);
 }
 
 static struct elf_file find_by_id(const struct module_event *module, const char *build_id)

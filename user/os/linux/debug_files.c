@@ -2,33 +2,41 @@
 
 #include <dlfcn.h>
 #include <fcntl.h>
-#include <linux/openat2.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include "base/alloc.h"
+#include "os/linux/identity.h"
 #include "os/linux/proc.h"
 
-static int locate(int pid, const char *path)
+/* With no `process`, the path is one of ours. */
+static int open_as(const struct identity *reader, struct process *process, const char *path)
 {
-    if (!pid)
-        return open(path, O_PATH | O_CLOEXEC);
-    AUTO(heap) char *root_path = xformat("/proc/%d/root", pid);
-    AUTO(fd) int root = open(root_path, O_PATH | O_CLOEXEC);
-    struct open_how how = {.flags = O_PATH | O_CLOEXEC,
-                           .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
-    return root < 0 ? -1 : (int)syscall(SYS_openat2, root, path, &how, sizeof(how));
+    AUTO(identity) struct identity own = identity_current();
+    bool is_assumed = identity_assume(reader);
+    int place = process ? process_open_path(process, path) : open(path, O_PATH | O_CLOEXEC);
+    struct stat status;
+    /* The files of /proc have no size. */
+    bool is_allowed = place >= 0 && fstat(place, &status) == 0 && status.st_size &&
+                      (is_assumed || status.st_mode & S_IROTH);
+    if (!is_allowed)
+        fd_cleanup(&place);
+    int fd = is_allowed ? reopen_regular(place, 0) : -1;
+    identity_assume(&own);
+    return fd;
 }
 
-int debug_file_open(int pid, const char *path)
+int debug_file_open_as_process(int pid, bool is_ours, const char *path)
 {
-    AUTO(fd) int place = locate(pid, path);
-    struct stat status;
-    if (place < 0 || fstat(place, &status) != 0 || !S_ISREG(status.st_mode) || !status.st_size)
-        return -1;
-    AUTO(heap) char *link = xformat("/proc/self/fd/%d", place);
-    return open(link, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    AUTO(process) struct process *process = NULL;
+    error_free(process_open(pid, &process));
+    AUTO(identity) struct identity reader = identity_of_process(process);
+    return process || is_ours ? open_as(&reader, is_ours ? NULL : process, path) : -1;
+}
+
+int debug_file_open_as_invoker(const char *path)
+{
+    AUTO(identity) struct identity reader = identity_of_invoker();
+    return open_as(&reader, NULL, path);
 }
 
 int debug_file_download(const char *build_id)

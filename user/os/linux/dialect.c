@@ -50,5 +50,5 @@ bool interrupt_is_from_keyboard(const siginfo_t *info)
 
 int pid_parent(int pid)
 {
-    return (int)proc_status_number(pid, "PPid", 10);
+    return (int)proc_status_number(pid, "PPid");
 }

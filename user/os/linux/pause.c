@@ -91,7 +91,7 @@ static void restart_interrupted_call(int tid)
 static void pass_on_exit(const struct tracee *tracee)
 {
     siginfo_t info;
-    if (tracee->tid != tracee->pid || proc_status_number(tracee->pid, "PPid", 10) != getpid())
+    if (tracee->tid != tracee->pid || proc_status_number(tracee->pid, "PPid") != getpid())
         waitid(P_PID, (id_t)tracee->tid, &info, WEXITED | WNOHANG | __WALL);
 }
 
@@ -150,7 +150,7 @@ static struct error *explain_seizure(const struct process *process, int tid, int
 {
     if (code == ESRCH || !process_has_thread(process, tid))
         return error_new(ERROR_NO_PROCESS, "thread %d has ended.", tid);
-    long long tracer = proc_status_number(tid, "TracerPid", 10);
+    long long tracer = proc_status_number(tid, "TracerPid");
     AUTO(heap)
     char *cause = tracer > 0
                       ? xformat("process %lld, a debugger or profiler, is tracing it", tracer)

@@ -73,5 +73,12 @@ bool holds_capability(int capability);
 /* Whatever its mode; /proc/PID/syscall and /proc/PID/mem are their owner's alone. */
 bool can_open_any_file(void);
 
-/* The number, written in `base`, after "key:" in /proc/PID/status; -1 if there is none. */
-long long proc_status_number(int pid, const char *key, int base);
+/* The text of /proc/PID/status, or NULL. The caller frees it. */
+char *proc_status(int pid);
+
+/* An stb_ds array of the numbers, written in `base`, after "key:" in such a text or NULL. */
+uint64_t *status_numbers(const char *status, const char *key, int base);
+
+/* The last of them, in decimal; -1 if there is none. */
+long long status_number(const char *status, const char *key);
+long long proc_status_number(int pid, const char *key);

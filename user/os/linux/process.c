@@ -58,22 +58,44 @@ int *read_numbered_entries(const char *path)
     return numbers;
 }
 
-long long proc_status_number(int pid, const char *key, int base)
+char *proc_status(int pid)
 {
     AUTO(heap) char *path = xformat("/proc/%d/status", pid);
-    AUTO(stream) FILE *file = fopen(path, "re");
-    AUTO(heap) char *line = NULL;
-    size_t capacity = 0;
-    size_t length = strlen(key);
-    while (file && getline(&line, &capacity, file) > 0)
-        if (strncmp(line, key, length) == 0 && line[length] == ':')
-            return strtoll(line + length + 1, NULL, base);
-    return -1;
+    return read_small_file(path);
+}
+
+/* The first line has the process's name, in which the kernel escapes any newline. */
+uint64_t *status_numbers(const char *status, const char *key, int base)
+{
+    AUTO(heap) char *label = xformat("\n%s:", key);
+    char *at = status ? strstr(status, label) : NULL;
+    if (!at)
+        return NULL;
+    uint64_t *numbers = NULL;
+    for (at += strlen(label);;) {
+        char *word = at + strspn(at, " \t");
+        uint64_t number = strtoull(word, &at, base);
+        if (*word == '\n' || at == word)
+            return numbers;
+        arrput(numbers, number);
+    }
+}
+
+long long status_number(const char *status, const char *key)
+{
+    AUTO(array) uint64_t *numbers = status_numbers(status, key, 10);
+    return numbers ? (long long)arrlast(numbers) : -1;
+}
+
+long long proc_status_number(int pid, const char *key)
+{
+    AUTO(heap) char *status = proc_status(pid);
+    return status_number(status, key);
 }
 
 static bool has_memory(int tid)
 {
-    return proc_status_number(tid, "VmSize", 10) > 0;
+    return proc_status_number(tid, "VmSize") > 0;
 }
 
 /* Returns false if no thread has the memory any more. */
@@ -135,16 +157,6 @@ bool process_refresh(struct process *process)
     return true;
 }
 
-bool holds_capability(int capability)
-{
-    return (uint64_t)proc_status_number(getpid(), "CapEff", 16) >> capability & 1;
-}
-
-bool can_open_any_file(void)
-{
-    return holds_capability(CAP_DAC_READ_SEARCH) || holds_capability(CAP_DAC_OVERRIDE);
-}
-
 struct error *process_access_error(const struct process *process, int code)
 {
     if (code == EACCES && holds_capability(CAP_SYS_PTRACE) && !can_open_any_file())
@@ -169,8 +181,8 @@ struct error *proc_check_namespace(void)
     if (is_ours)
         return NULL;
     AUTO(heap) char *status = read_small_file("/proc/self/status");
-    AUTO(heap) char *alone = xformat("\nNSpid:\t%d\n", getpid());
-    is_ours = status && (strstr(status, alone) || !strstr(status, "\nNSpid:"));
+    AUTO(array) uint64_t *ids = status_numbers(status, "NSpid", 10);
+    is_ours = status && (!ids || (arrlen(ids) == 1 && ids[0] == (uint64_t)getpid()));
     if (is_ours)
         return NULL;
     return error_new(ERROR_FAILED,
@@ -181,7 +193,7 @@ struct error *proc_check_namespace(void)
 struct error *process_open(int pid, struct process **out)
 {
     TRY(proc_check_namespace());
-    int leader = (int)proc_status_number(pid, "Tgid", 10);
+    int leader = (int)proc_status_number(pid, "Tgid");
     int exit_fd = (int)syscall(SYS_pidfd_open, leader > 0 ? leader : pid, 0);
     if (exit_fd < 0 && (errno == ESRCH || errno == EINVAL || errno == ENOENT))
         return error_new(ERROR_NO_PROCESS,
@@ -252,7 +264,7 @@ int process_pid(const struct process *process)
 
 int process_parent(const struct process *process)
 {
-    long long parent = proc_status_number(process->pid, "PPid", 10);
+    long long parent = proc_status_number(process->pid, "PPid");
     return (int)MAX(parent, 0);
 }
 

@@ -54,18 +54,6 @@ bool process_has_thread(const struct process *process, int tid)
     return stat;
 }
 
-/* `key` runs from the newline to the colon. Some lines have several numbers. */
-static long long last_number(const char *status, const char *key)
-{
-    char *at = status ? strstr(status, key) : NULL;
-    if (!at)
-        return -1;
-    long long number = -1;
-    for (at += strlen(key); *at == '\t';)
-        number = strtoll(at + 1, &at, 10);
-    return number;
-}
-
 char *process_thread_name(const struct process *process, int tid)
 {
     AUTO(heap) char *name = read_thread_entry(process, tid, "comm");
@@ -75,7 +63,7 @@ char *process_thread_name(const struct process *process, int tid)
 int thread_own_id(const struct process *process, int tid)
 {
     AUTO(heap) char *status = read_thread_entry(process, tid, "status");
-    long long id = last_number(status, "\nNSpid:");
+    long long id = status_number(status, "NSpid");
     return id > 0 ? (int)id : tid;
 }
 
@@ -99,8 +87,8 @@ bool thread_status_read(const struct process *process, int tid, struct thread_st
     out->cpu = (int)stat_number(stat, STAT_PROCESSOR);
     out->off_cpu = out->state != RUN_WANTS_CPU || out->cpu == joined_cpu;
     out->realtime = policy != SCHED_OTHER && policy != SCHED_BATCH && policy != SCHED_IDLE;
-    out->switches = (uint64_t)(last_number(status, "\nvoluntary_ctxt_switches:") +
-                               last_number(status, "\nnonvoluntary_ctxt_switches:"));
+    out->switches = (uint64_t)(status_number(status, "voluntary_ctxt_switches") +
+                               status_number(status, "nonvoluntary_ctxt_switches"));
     return true;
 }
 

@@ -7,13 +7,13 @@
 #include <unistd.h>
 
 #include "base/log.h"
+#include "os/filename.h"
 #include "os/posix/dialect.h"
 #include "os/posix/invoker.h"
 #include "os/posix/path.h"
 #include "os/signals.h"
 
 enum {
-    MAX_NAMES_TRIED = 10000,
     READER_CHECK_MS = 20,
     BUFFER_BYTES = 64 * 1024,
 };
@@ -87,14 +87,14 @@ static struct error *create(struct outfile *file, const char *stem, const char *
                             mode_t mode)
 {
     for (int n = 1; file->fd < 0; n++) {
-        AUTO(heap)
-        char *name =
-            n == 1 ? xformat("%s%s", stem, extension) : xformat("%s-%d%s", stem, n, extension);
+        AUTO(heap) char *name = filename_numbered(stem, n, extension);
+        if (!name)
+            return refusal(file, EEXIST);
         file->fd =
             openat(file->entry.directory, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
         if (file->fd >= 0)
             file->created = TAKE(name);
-        else if (errno != EEXIST || n == MAX_NAMES_TRIED)
+        else if (errno != EEXIST)
             return refusal(file, errno);
     }
     struct invoker invoker;
@@ -162,9 +162,21 @@ static bool names_a_descriptor(const struct path_entry *entry)
            stat(descriptor_directory, &ours) == 0 && is_directory(entry->directory, &ours);
 }
 
+/* Anybody can take a name in /tmp first, and would then be sent the profile. */
+static bool is_planted_pipe(const struct path_entry *entry)
+{
+    struct stat directory;
+    return S_ISFIFO(entry->status.st_mode) && geteuid() == 0 &&
+           !path_trusts(entry->status.st_uid) && fstat(entry->directory, &directory) == 0 &&
+           directory.st_mode & S_IWOTH;
+}
+
 static struct error *open_in_place(struct outfile *file)
 {
     const struct path_entry *entry = &file->entry;
+    if (is_planted_pipe(entry))
+        return cannot_write(file, "it is a pipe that belongs to another user, in a directory that "
+                                  "anybody may write to. Choose another path with -o");
     bool is_proc_link = S_ISLNK(entry->status.st_mode);
     int flags =
         O_WRONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC | (is_proc_link ? O_APPEND : O_NOFOLLOW);

@@ -9,7 +9,6 @@
 #include "os/windows/win32.h"
 
 enum {
-    MAX_NAMES_TRIED = 10000,
     BUFFER_BYTES = 64 * 1024,
     SHARE_ALL = FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE,
 };
@@ -56,14 +55,15 @@ static struct error *add_stream(struct outfile *file, HANDLE handle)
 static struct error *create(struct outfile *file, const char *stem, const char *extension)
 {
     for (int n = 1;; n++) {
-        AUTO(heap) char *name = NULL;
-        name = n == 1 ? xformat("%s%s", stem, extension) : xformat("%s-%d%s", stem, n, extension);
+        AUTO(heap) char *name = filename_numbered(stem, n, extension);
+        if (!name)
+            return refusal(file, strerror(EEXIST));
         HANDLE handle = open_to_write(name, CREATE_NEW);
         if (handle != INVALID_HANDLE_VALUE) {
             file->created = TAKE(name);
             return add_stream(file, handle);
         }
-        if (GetLastError() != ERROR_FILE_EXISTS || n == MAX_NAMES_TRIED)
+        if (GetLastError() != ERROR_FILE_EXISTS)
             return refusal(file, win32_cause(GetLastError()));
     }
 }

@@ -1,0 +1,6 @@
+#include "os/privileges.h"
+
+void privileges_drop(struct privilege_needs needs)
+{
+    (void)needs;
+}
