@@ -134,4 +134,4 @@ clean:
 
 -include scripts/tasks.mk
 -include packaging/packaging.mk
--include $(shell find $(BUILD) -name '*.d' 2>/dev/null)
+-include $(shell find $(BUILD) -type f -name '*.d' 2>/dev/null)

@@ -30,7 +30,7 @@ DATE = int(os.environ.get("SOURCE_DATE_EPOCH", time.time()))
 # The version of the C library that scripts/setup.sh fetches to link against.
 GLIBC = "2.28"
 WINDOWS_LIBRARIES = ["libz-mingw-w64-dev", "mingw-w64-common", "libstb-dev"]
-SOURCE = "Makefile LICENSE *.md *.toml *.json .clang-* Dockerfile bpf docs packaging scripts tests user vmlinux"
+SOURCE = "[A-Z]* *.toml *.json .clang-* .dockerignore bpf docs packaging scripts tests user vmlinux"
 
 
 class File(NamedTuple):

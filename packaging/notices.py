@@ -1,4 +1,4 @@
-"""The licence notices of what is linked into the release programs, from the packages that it came in."""
+"""The licence notices of what is linked into the release programs, from its own packages."""
 
 import re
 import subprocess

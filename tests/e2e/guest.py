@@ -1,6 +1,7 @@
 """Boots a kernel under qemu's software emulation and runs a shell script in it, as root."""
 
 import json
+import os
 import platform
 import re
 import shlex
@@ -8,7 +9,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from harness import CACHE
+from harness import BINARY, CACHE, interpreter
 
 # By architecture: qemu's machine options, and the name of the kernel's console.
 MACHINES = {
@@ -34,9 +35,47 @@ stty -F /dev/console sane
 """
 
 
+ARM64_ROOT = CACHE / "arm64"
+
+# `make test-kernels` sets this.
+ALL_KERNELS = os.environ.get("KERNELS") == "all"
+
+
 def kernels(architecture=None):
-    """Every kernel in the cache. `make setup` puts the distribution's there."""
-    return sorted((CACHE / "kernels" / (architecture or platform.machine())).glob("vmlinuz-*"))
+    """The distribution's kernel and any beside it in the cache; with KERNELS=all, newer ones too."""
+    architecture = architecture or platform.machine()
+    directory = CACHE / "kernels" / architecture
+    found = set(directory.glob("vmlinuz-*"))
+    if architecture != platform.machine():
+        found.update(ARM64_ROOT.glob("boot/vmlinuz-*"))
+    if ALL_KERNELS:
+        newer = list(directory.glob("newer/vmlinuz-*"))
+        assert newer, "run `scripts/setup.sh all_kernels`"
+        found.update(newer)
+    return sorted(found, key=lambda kernel: kernel.name)
+
+
+def matrix():
+    """kernels(), and with KERNELS=all those of arm64 as well. They suit guest_with_python()."""
+    return list(dict.fromkeys(kernels() + (kernels("aarch64") if ALL_KERNELS else [])))
+
+
+def guest_with_python(directory, kernel):
+    """A guest for that kernel's CPU, with pybpfprof and the distribution's python3 on its PATH."""
+    if kernel in kernels() or kernel.parent.name == "older":
+        guest = Guest(directory)
+        guest.add_program(BINARY, "/bin/pybpfprof")
+        (guest.root / "bin/python3").symlink_to(guest.add_python(interpreter("system")))
+        return guest
+    guest = Guest(directory, "aarch64")
+    for libraries in ("lib", "usr/lib"):
+        unused = ("*.a", "*.so.conf", "gconv", "*-ssl")
+        guest.add(ARM64_ROOT / libraries, f"/{libraries}", leave_out=unused)
+    for tool in ("sh", "mount", "cat", "stty", "echo"):
+        guest.add(next(ARM64_ROOT.glob("**/bin/busybox")), f"/bin/{tool}")
+    guest.add(ARM64_ROOT / "usr/bin/python3", "/usr/bin/python3")
+    guest.add(BINARY.parent / "arm64/pybpfprof", "/bin/pybpfprof")
+    return guest
 
 
 class Guest:
@@ -80,7 +119,7 @@ class Guest:
         self.add_program(python.resolve())
         return python.resolve()
 
-    def run(self, kernel, *commands):
+    def run(self, kernel, *commands, seconds=200):
         """Runs each command, a list of words, until one fails. Returns a CompletedProcess."""
         script = "\n".join(shlex.join(map(str, command)) for command in commands)
         (self.root / "script").write_text(script + "\n")
@@ -96,7 +135,7 @@ class Guest:
         qemu += ["-serial", "stdio", "-kernel", kernel, "-initrd", initramfs]
         qemu += ["-append", f"console={console} quiet panic=-1"]
         log = subprocess.check_output(
-            qemu, stdin=subprocess.DEVNULL, text=True, errors="replace", timeout=200
+            qemu, stdin=subprocess.DEVNULL, text=True, errors="replace", timeout=seconds
         )
         parts = log.split("@@@")
         assert len(parts) == 5, f"the guest did not finish:\n{log}"

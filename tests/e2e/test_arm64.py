@@ -2,11 +2,9 @@
 
 import pytest
 
-from guest import Guest
-from harness import BINARY, CACHE, WORKLOADS
+from guest import guest_with_python, kernels
+from harness import WORKLOADS
 from profiles import Profile, names
-
-ROOT = CACHE / "arm64"
 
 # A real-time thread keeps its CPU, so the kernel never saves the thread pointer that it sets.
 NEVER_SWITCHED_OUT = """
@@ -29,17 +27,10 @@ collect()
 """
 
 
-@pytest.fixture(scope="module")
-def outputs(tmp_path_factory):
-    guest = Guest(tmp_path_factory.mktemp("guest"), "aarch64")
-    for directory in ("lib", "usr/lib"):
-        guest.add(
-            ROOT / directory, f"/{directory}", leave_out=("*.a", "*.so.conf", "gconv", "*-ssl")
-        )
-    for tool in ("sh", "mount", "cat", "stty", "echo"):
-        guest.add(next(ROOT.glob("**/bin/busybox")), f"/bin/{tool}")
-    guest.add(ROOT / "usr/bin/python3", "/usr/bin/python3")
-    guest.add(BINARY.parent / "arm64/pybpfprof", "/bin/pybpfprof")
+@pytest.fixture(scope="module", params=kernels("aarch64"), ids=lambda kernel: kernel.name)
+def outputs(request, tmp_path_factory):
+    kernel = request.param
+    guest = guest_with_python(tmp_path_factory.mktemp("guest"), kernel)
     guest.add(WORKLOADS / "spin.py", "/spin.py")
     guest.add(WORKLOADS / "spin.py", "/tmp/spin.py")
 
@@ -47,13 +38,16 @@ def outputs(tmp_path_factory):
         return ["pybpfprof", "record", "-r", 200, "-o", "out.jsonl", "--", "python3", "-Sc", code]
 
     show = ["sh", "-c", "echo ====; cat out.jsonl; echo ===="]
-    (kernel,) = ROOT.glob("boot/vmlinuz-*")
     result = guest.run(
         kernel, ["pybpfprof", "doctor"], record(THREADS), show, record(NEVER_SWITCHED_OUT), show
     )
     assert result.returncode == 0, result.stdout + result.stderr
     doctor, threads, _, alone, _ = result.stdout.split("====\n")
     return {"doctor": doctor, "threads": Profile(threads), "alone": Profile(alone)}
+
+
+def test_there_is_a_kernel_to_boot():
+    assert kernels("aarch64"), "run `make setup`"
 
 
 def test_doctor_finds_the_machine_ready(outputs):

@@ -4,25 +4,23 @@ import json
 
 import pytest
 
-from guest import Guest, kernels
-from harness import BINARY, WORKLOADS, interpreter
+from guest import guest_with_python, matrix
+from harness import WORKLOADS
 from profiles import Profile, net_bytes
 
 
-@pytest.fixture(scope="module", params=kernels(), ids=lambda kernel: kernel.name)
+@pytest.fixture(scope="module", params=matrix(), ids=lambda kernel: kernel.name)
 def profiles(request, tmp_path_factory):
-    guest = Guest(tmp_path_factory.mktemp("guest"))
-    guest.add_program(BINARY, "/bin/pybpfprof")
+    guest = guest_with_python(tmp_path_factory.mktemp("guest"), request.param)
     for name in ("exceptions.py", "leak.py", "measure.py"):
         guest.add(WORKLOADS / name, f"/{name}")
-    python = guest.add_python(interpreter("system"))
     record = ["pybpfprof", "record", "--opcodes", "-o", "out.jsonl", "--mode"]
     result = guest.run(
         request.param,
-        [*record, "exception", "--", python, "-S", "/exceptions.py", 0.15],
+        [*record, "exception", "--", "python3", "-S", "/exceptions.py", 0.15],
         ["cat", "out.jsonl"],
         ["echo", "====="],
-        [*record, "memory", "--", python, "-S", "/leak.py", 150, 60, 200],
+        [*record, "memory", "--", "python3", "-S", "/leak.py", 150, 60, 200],
         ["cat", "out.jsonl"],
     )
     assert result.returncode == 0, result.stderr

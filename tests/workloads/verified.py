@@ -1,0 +1,87 @@
+"""Has itself profiled in each way given, and asks the kernel about the profiler's BPF programs.
+
+Usage: verified.py PROFILER OPTIONS...
+Each OPTIONS is one string. Prints a line of JSON for each: the instructions that the verifier went
+through in each program, and how many samples had work() on their stack.
+"""
+
+import ctypes
+import json
+import mmap
+import os
+import signal
+import struct
+import subprocess
+import sys
+import time
+
+SYS_BPF = {"x86_64": 321, "aarch64": 280}[os.uname().machine]
+PROG_GET_FD_BY_ID, OBJ_GET_INFO_BY_FD = 13, 15
+# Of struct bpf_prog_info, only name and verified_insns.
+PROG_INFO = struct.Struct("64x16s136xI")
+
+
+def bpf(command, attributes):
+    result = ctypes.CDLL(None, use_errno=True).syscall(
+        SYS_BPF, command, attributes, len(attributes)
+    )
+    assert result >= 0, os.strerror(ctypes.get_errno())
+    return result
+
+
+def describe(program_id):
+    fd = bpf(PROG_GET_FD_BY_ID, struct.pack("I", program_id))
+    info = ctypes.create_string_buffer(PROG_INFO.size)
+    request = struct.pack("IIQ", fd, len(info), ctypes.addressof(info))
+    bpf(OBJ_GET_INFO_BY_FD, ctypes.create_string_buffer(request, len(request)))
+    os.close(fd)
+    name, instructions = PROG_INFO.unpack(info.raw)
+    return name.rstrip(b"\0").decode(), instructions
+
+
+def programs_of(pid):
+    ids = set()
+    for entry in os.scandir(f"/proc/{pid}/fdinfo"):
+        try:
+            with open(entry.path) as lines:
+                ids.update(int(line.split()[1]) for line in lines if line.startswith("prog_id:"))
+        except FileNotFoundError:
+            pass
+    return dict(map(describe, ids))
+
+
+def work():
+    """Counts in every mode: it holds the GIL, handles an exception, and grows."""
+    try:
+        raise ValueError
+    except ValueError:
+        end = time.process_time() + 0.3
+        with mmap.mmap(-1, 8 << 20, mmap.MAP_PRIVATE) as memory:
+            for offset in range(0, len(memory), mmap.PAGESIZE):
+                memory[offset] = 1
+        while time.process_time() < end:
+            sum(i for i in range(2000))
+
+
+def profile(profiler, options):
+    target = [] if "--all" in options else ["-p", str(os.getpid())]
+    command = [profiler, "record", "--backend", "bpf", "-f", "jsonl", "-o", "-", *target]
+    with open("out.jsonl", "w+") as out:
+        process = subprocess.Popen(command + options.split(), stdout=out)
+        while not os.fstat(out.fileno()).st_size and process.poll() is None:
+            time.sleep(0.1)
+        programs = {}
+        if process.poll() is None:
+            programs = programs_of(process.pid)
+            work()
+            process.send_signal(signal.SIGTERM)
+        status = process.wait()
+        out.seek(0)
+        stacks = [json.loads(line).get("stack", []) for line in out]
+    samples = sum(any(frame["name"] == "work" for frame in stack) for stack in stacks)
+    return {"options": options, "status": status, "programs": programs, "samples": samples}
+
+
+if __name__ == "__main__":
+    for options in sys.argv[2:]:
+        print(json.dumps(profile(sys.argv[1], options)), flush=True)
