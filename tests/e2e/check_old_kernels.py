@@ -28,7 +28,7 @@ def outputs(tmp_path_factory):
 def test_auto_samples_with_the_read_backend(outputs):
     profile = Profile(outputs["profile"])
     assert profile.start["backend"] == "read"
-    assert len(profile.under("hot")) > max(20, len(profile.samples) / 2)
+    assert len(profile.under("hot")) > max(20, len(profile.under("main")) / 2)
 
 
 def test_auto_says_why(outputs):

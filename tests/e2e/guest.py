@@ -42,7 +42,7 @@ ALL_KERNELS = os.environ.get("KERNELS") == "all"
 
 
 def kernels(architecture=None):
-    """The distribution's kernel and any beside it in the cache; with KERNELS=all, newer ones too."""
+    """The distribution's kernel and any put beside it; with KERNELS=all, newer ones too."""
     architecture = architecture or platform.machine()
     directory = CACHE / "kernels" / architecture
     found = set(directory.glob("vmlinuz-*"))
@@ -66,6 +66,8 @@ def guest_with_python(directory, kernel):
         guest = Guest(directory)
         guest.add_program(BINARY, "/bin/pybpfprof")
         (guest.root / "bin/python3").symlink_to(guest.add_python(interpreter("system")))
+        for module in guest.root.glob("usr/lib/python3*/lib-dynload/_ctypes.*"):
+            guest.add_program(Path("/", module.relative_to(guest.root)))
         return guest
     guest = Guest(directory, "aarch64")
     for libraries in ("lib", "usr/lib"):
@@ -119,7 +121,7 @@ class Guest:
         self.add_program(python.resolve())
         return python.resolve()
 
-    def run(self, kernel, *commands, seconds=200):
+    def run(self, kernel, *commands):
         """Runs each command, a list of words, until one fails. Returns a CompletedProcess."""
         script = "\n".join(shlex.join(map(str, command)) for command in commands)
         (self.root / "script").write_text(script + "\n")
@@ -135,7 +137,7 @@ class Guest:
         qemu += ["-serial", "stdio", "-kernel", kernel, "-initrd", initramfs]
         qemu += ["-append", f"console={console} quiet panic=-1"]
         log = subprocess.check_output(
-            qemu, stdin=subprocess.DEVNULL, text=True, errors="replace", timeout=seconds
+            qemu, stdin=subprocess.DEVNULL, text=True, errors="replace", timeout=200
         )
         parts = log.split("@@@")
         assert len(parts) == 5, f"the guest did not finish:\n{log}"

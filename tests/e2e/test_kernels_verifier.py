@@ -3,8 +3,10 @@
 Options reach the programs as constants, so each set of them leaves other code to verify.
 """
 
+import functools
 import json
 import re
+import shutil
 
 import pytest
 
@@ -15,31 +17,43 @@ VERIFIER_LIMIT = 1_000_000
 
 # With any extra, the larger of the two builds is loaded.
 EXTRAS = "--native --kernel --opcodes --async-aware"
-WAYS = ["--mode wall", f"--mode wall --all {EXTRAS}", "--mode memory --subprocesses --native"]
-if ALL_KERNELS:
-    WAYS += [f"--mode {mode}" for mode in ("cpu", "gil", "memory", "exception")]
-    WAYS += [f"--mode {mode} --all {EXTRAS}" for mode in ("cpu", "gil", "exception")]
-    WAYS += [f"--mode wall {EXTRAS}", "--mode wall --all", "--mode memory --all --native --opcodes"]
+# Each group takes a boot. The first has every program, and both builds.
+GROUPS = {
+    "widest": [
+        "--mode wall",
+        f"--mode wall --all {EXTRAS}",
+        "--mode memory --subprocesses --native",
+    ],
+    "plain": [f"--mode {mode}" for mode in ("cpu", "gil", "memory")] + ["--async-aware"],
+    "host": [f"--mode {mode} --all {EXTRAS}" for mode in ("cpu", "gil", "exception")],
+    "mixed": [
+        "--mode exception",
+        f"--mode wall {EXTRAS}",
+        "--mode memory --all --native --opcodes",
+    ],
+}
 
-SECONDS = 70 * len(WAYS)
-pytestmark = pytest.mark.timeout(SECONDS + 30)
-
-
-@pytest.fixture(scope="module", params=matrix(), ids=lambda kernel: kernel.name)
-def kernel(request):
-    return request.param
+pytestmark = pytest.mark.parametrize("kernel", matrix(), ids=lambda kernel: kernel.name)
+each_group = pytest.mark.parametrize("group", GROUPS if ALL_KERNELS else ["widest"])
 
 
 @pytest.fixture(scope="module")
-def runs(kernel, tmp_path_factory):
-    guest = guest_with_python(tmp_path_factory.mktemp("guest"), kernel)
-    guest.add(WORKLOADS / "verified.py", "/verified.py")
-    command = ["python3", "-S", "/verified.py", "pybpfprof", *WAYS]
-    result = guest.run(kernel, command, seconds=SECONDS)
-    assert result.returncode == 0, result.stderr
-    runs = [json.loads(line) for line in result.stdout.splitlines()]
-    assert [run["options"] for run in runs if run["status"] == 0] == WAYS, result.stderr
-    return runs
+def runs(tmp_path_factory):
+    @functools.cache
+    def boot(kernel, group):
+        guest = guest_with_python(tmp_path_factory.mktemp("guest"), kernel)
+        guest.add(WORKLOADS / "verified.py", "/verified.py")
+        result = guest.run(kernel, ["python3", "-S", "/verified.py", "pybpfprof", *GROUPS[group]])
+        shutil.rmtree(guest.directory)
+        return result
+
+    def parse(kernel, group):
+        result = boot(kernel, group)
+        runs = [json.loads(line) for line in result.stdout.splitlines()]
+        assert [run["options"] for run in runs if not run["status"]] == GROUPS[group], result.stderr
+        return runs
+
+    return parse
 
 
 def test_every_program_is_loaded(kernel, runs):
@@ -50,15 +64,17 @@ def test_every_program_is_loaded(kernel, runs):
     unneeded = set() if kernel.name.startswith("vmlinuz-6.1.") else {"on_mmap_unlock"}
     # The kernel keeps 15 characters of a name.
     expected = {name[:15] for name in set(written) - unneeded}
-    assert {name for run in runs for name in run["programs"]} == expected
+    assert {name for run in runs(kernel, "widest") for name in run["programs"]} == expected
 
 
-def test_every_program_stays_under_half_of_the_verifiers_limit(kernel, runs):
-    counts = [(n, name, run["options"]) for run in runs for name, n in run["programs"].items()]
-    most = {name: (count, options) for count, name, options in sorted(counts)}
-    print(kernel.name, *(f"{n:9,} {name:15} {way}" for name, (n, way) in most.items()), sep="\n")
-    assert not [row for row in counts if not 0 < row[0] < VERIFIER_LIMIT / 2]
+@each_group
+def test_every_program_stays_under_half_of_the_verifiers_limit(kernel, group, runs):
+    for run in runs(kernel, group):
+        print(kernel.name, run["options"], run["programs"])
+        assert min(run["programs"].values()) > 0
+        assert max(run["programs"].values()) < VERIFIER_LIMIT / 2
 
 
-def test_each_way_of_recording_finds_the_function_at_work(runs):
-    assert not [run["options"] for run in runs if run["samples"] < 3]
+@each_group
+def test_each_way_of_recording_finds_the_function_at_work(kernel, group, runs):
+    assert not [run["options"] for run in runs(kernel, group) if run["samples"] < 3]

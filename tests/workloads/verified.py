@@ -5,6 +5,7 @@ Each OPTIONS is one string. Prints a line of JSON for each: the instructions tha
 through in each program, and how many samples had work() on their stack.
 """
 
+import contextlib
 import ctypes
 import json
 import mmap
@@ -17,8 +18,8 @@ import time
 
 SYS_BPF = {"x86_64": 321, "aarch64": 280}[os.uname().machine]
 PROG_GET_FD_BY_ID, OBJ_GET_INFO_BY_FD = 13, 15
-# Of struct bpf_prog_info, only name and verified_insns.
-PROG_INFO = struct.Struct("64x16s136xI")
+# struct bpf_prog_info, as far as its name.
+PROG_INFO = struct.Struct("64x16s")
 
 
 def bpf(command, attributes):
@@ -29,25 +30,23 @@ def bpf(command, attributes):
     return result
 
 
-def describe(program_id):
+def name_of(program_id):
     fd = bpf(PROG_GET_FD_BY_ID, struct.pack("I", program_id))
     info = ctypes.create_string_buffer(PROG_INFO.size)
     request = struct.pack("IIQ", fd, len(info), ctypes.addressof(info))
     bpf(OBJ_GET_INFO_BY_FD, ctypes.create_string_buffer(request, len(request)))
     os.close(fd)
-    name, instructions = PROG_INFO.unpack(info.raw)
-    return name.rstrip(b"\0").decode(), instructions
+    return PROG_INFO.unpack(info.raw)[0].rstrip(b"\0").decode()
 
 
 def programs_of(pid):
-    ids = set()
+    programs = {}
     for entry in os.scandir(f"/proc/{pid}/fdinfo"):
-        try:
-            with open(entry.path) as lines:
-                ids.update(int(line.split()[1]) for line in lines if line.startswith("prog_id:"))
-        except FileNotFoundError:
-            pass
-    return dict(map(describe, ids))
+        with contextlib.suppress(FileNotFoundError), open(entry.path) as lines:
+            fields = dict(line.split(":", 1) for line in lines)
+            if "verified_insns" in fields:
+                programs[name_of(int(fields["prog_id"]))] = int(fields["verified_insns"])
+    return programs
 
 
 def work():
