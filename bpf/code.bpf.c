@@ -159,8 +159,7 @@ __noinline int identify_code(struct scratch *scratch, const struct runtime *runt
             return LOSS_BUFFER_FULL;
         *sent = id;
     }
-    *slot = (struct code_slot){.address = header->address,
-                               .stamp = scratch->stacking.stamp,
+    *slot = (struct code_slot){.key = header->address ^ scratch->stacking.stamp,
                                .id = id,
                                .start_bytes = header->start_bytes,
                                .size_bytes = header->size_bytes};

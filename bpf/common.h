@@ -52,9 +52,9 @@ struct thread_memo {
     struct stint stint;
 };
 
+/* What a walk needs to know of a code object. Two neighbours share a hash, the newer one first. */
 struct code_slot {
-    remote_addr address;
-    uint64_t stamp;
+    uint64_t key; /* its address, and the stamp under which that is an identity */
     uint64_t id;
     uint32_t start_bytes;
     uint32_t size_bytes;
@@ -85,7 +85,7 @@ struct unwind_slot {
 
 enum {
     UNWIND_SLOTS = 256,
-    CODE_SLOTS = 512,
+    CODE_SLOTS = 2048,
     WAIT_SITES = 256,
     HASHED_BYTES = 256,
 };
@@ -125,8 +125,9 @@ struct scratch {
         uint32_t entries_left;
         remote_addr cframe;
         remote_addr gc_frame;
-        uint64_t stamp; /* slots with another are stale */
-        uint64_t serial;
+        uint64_t stamp;
+        uint64_t serial; /* a new one makes all slots stale */
+        bool has_filled_slots;
         uint64_t salt;
         remote_addr hashed_filename;
         uint64_t filename_hash;
@@ -286,6 +287,11 @@ static inline void begin_stack(struct scratch *scratch)
         scratch->stack.id = hash_mix(scratch->stack.id, scratch->life);
 }
 
+static inline uint64_t hash_frame(uint64_t stack, uint64_t code, uint32_t offset_bytes)
+{
+    return hash_mix(stack, code + offset_bytes * 0xff51afd7ed558ccdULL);
+}
+
 static inline void push_frame(struct scratch *scratch, uint64_t code, uint32_t offset_bytes)
 {
     uint64_t index = scratch->stacking.depth;
@@ -294,7 +300,7 @@ static inline void push_frame(struct scratch *scratch, uint64_t code, uint32_t o
         return;
     scratch->stack.frames[index] = (struct raw_frame){code, offset_bytes};
     scratch->stacking.depth = index + 1;
-    scratch->stack.id = hash_mix(scratch->stack.id, code + offset_bytes * 0xff51afd7ed558ccdULL);
+    scratch->stack.id = hash_frame(scratch->stack.id, code, offset_bytes);
 }
 
 static inline void count_losses(enum loss_reason reason, uint64_t count)

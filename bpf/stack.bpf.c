@@ -1,6 +1,11 @@
 /* Walks the current thread's frames, and sends the stack on first sight. */
 
 #include "bpf/common.h"
+#include "cpython/run.h"
+
+enum {
+    LONGEST_RUN = 24, /* the verifier goes through each turn */
+};
 
 /* Ids already sent. One that is pushed out by another is merely sent again. */
 static uint64_t sent_stacks[1 << 15];
@@ -57,20 +62,85 @@ static inline long skip_or_stop(struct scratch *scratch, const struct layout *la
     return stop_unless_skipped(scratch, result);
 }
 
+static inline uint64_t first_slot(uint64_t key)
+{
+    return (key * 0x9e3779b97f4a7c15ULL >> 32) & (CODE_SLOTS - 2);
+}
+
+/* The slot that has `key`, if either does. A branch here would double the verifier's paths at each
+ * turn of a run. */
+static inline struct code_slot *likely_slot(struct scratch *scratch, uint64_t key)
+{
+    struct code_slot *first = &scratch->slots[first_slot(key)];
+    uint64_t difference = first->key ^ key;
+    uint64_t negated = -difference;
+    barrier_var(negated);
+    return first + ((difference | negated) >> 63);
+}
+
+static inline struct code_slot *vacate_slot(struct scratch *scratch, uint64_t key)
+{
+    struct code_slot *first = &scratch->slots[first_slot(key)];
+    first[1] = first[0];
+    scratch->stacking.has_filled_slots = true;
+    return first;
+}
+
+/* Pushes the ordinary frames that come next, as far as their code objects have slots. Returns how
+ * many. With mitigations on, a call costs several times what one such frame does. */
+__noinline int take_run(struct scratch *scratch, const struct layout *layout)
+{
+    struct run run;
+    if (!scratch || !layout || !run_begin(layout, &scratch->walk, scratch->stacking.gc_frame, &run))
+        return 0;
+    uint64_t depth = scratch->stacking.depth;
+    barrier_var(depth);
+    if (depth > STACK_CAPACITY - LONGEST_RUN ||
+        scratch->stacking.calls > WALK_MAX_FRAMES - LONGEST_RUN)
+        return 0;
+
+    struct raw_frame *frames = &scratch->stack.frames[depth];
+    uint64_t id = scratch->stack.id;
+    uint32_t count = 0;
+#pragma clang loop unroll(disable)
+    for (struct run_frame frame; count < LONGEST_RUN && run_peek(&scratch->walk, &run, &frame);
+         count++) {
+        uint64_t key = frame.code ^ scratch->stacking.stamp;
+        const struct code_slot *slot = likely_slot(scratch, key);
+        uint32_t offset_bytes;
+        if (slot->key != key || !run_locate(layout->code_bytecode, &frame, slot->start_bytes,
+                                            slot->size_bytes, &offset_bytes))
+            break;
+        frames[count] = (struct raw_frame){slot->id, offset_bytes};
+        id = hash_frame(id, slot->id, offset_bytes);
+        run_advance(&run, &frame);
+    }
+    run_end(&run, count, &scratch->walk);
+    scratch->stack.id = id;
+    scratch->stacking.depth += count;
+    scratch->stacking.calls += count;
+    return count;
+}
+
 static long stack_step(uint32_t index, struct stacking *stacking)
 {
     struct scratch *scratch = stacking->scratch;
     const struct layout *layout = &stacking->runtime->layout;
     const struct py_frame *frame = &scratch->walk.frame;
 
+    if (scratch->stacking.calls && scratch->walk.next - scratch->walk.window.start < WALK_PAGE_BYTES &&
+        take_run(scratch, layout) == LONGEST_RUN)
+        return 0;
     if (scratch->walk.next == scratch->stacking.gc_frame && scratch->walk.next && !scratch->in_gc)
         push_gc_marker(scratch);
     enum walk_result result = walk_step(CURRENT_MEMORY, layout, &scratch->walk);
     if (result != WALK_FRAME)
         return skip_or_stop(scratch, layout, result);
 
-    struct code_slot *slot = &scratch->slots[hash_mix(0, frame->code) % CODE_SLOTS];
-    if (slot->address != frame->code || slot->stamp != scratch->stacking.stamp) {
+    uint64_t key = frame->code ^ scratch->stacking.stamp;
+    struct code_slot *slot = likely_slot(scratch, key);
+    if (slot->key != key) {
+        slot = vacate_slot(scratch, key);
         int outcome = identify_code(scratch, stacking->runtime, slot);
         if (outcome != STACK_TAKEN)
             return stop(scratch, outcome);
@@ -99,11 +169,11 @@ static long stack_step(uint32_t index, struct stacking *stacking)
  * interpreter does not tell, that is one walk. */
 static inline uint64_t slot_stamp(struct scratch *scratch, const struct runtime *runtime)
 {
-    uint32_t turnover;
+    uint32_t turnover = 0;
     remote_addr interp = scratch->thread.interp;
     if (!code_turnover_read(CURRENT_MEMORY, runtime, interp, &turnover))
-        return ++scratch->stacking.serial;
-    uint64_t stamp = hash_mix(scratch->stacking.salt, scratch->life);
+        scratch->stacking.serial++;
+    uint64_t stamp = hash_mix(hash_mix(scratch->stacking.salt, scratch->life), scratch->stacking.serial);
     return hash_mix(stamp, (uint64_t)scratch->interp_id << 32 | turnover);
 }
 
@@ -147,6 +217,7 @@ __noinline int take_stack(struct scratch *scratch, const struct runtime *runtime
     scratch->stacking.gc_frame = gc_frame;
     scratch->stacking.hashed_filename = 0;
     scratch->stacking.calls = 0;
+    scratch->stacking.has_filled_slots = false;
 
     walk_start(&scratch->walk, &scratch->thread);
     struct stacking stacking = {scratch, runtime};
@@ -154,6 +225,8 @@ __noinline int take_stack(struct scratch *scratch, const struct runtime *runtime
     if (scratch->stacking.outcome != STACK_TAKEN) {
         /* A freed thread state keeps its id while the rest of it is overwritten. */
         memo->state = 0;
+        /* A broken chain can lead to a dead code object, whose address is free to be taken. */
+        scratch->stacking.serial += scratch->stacking.has_filled_slots;
         return scratch->stacking.outcome;
     }
     if (!scratch->stacking.calls && !has_c_frames)
