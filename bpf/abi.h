@@ -28,6 +28,14 @@ struct settings {
 
 enum {
     LOST_SLOTS = 512,
+    WATCHED_IMAGES = 1024,
+    DEATHS_IN_BATCH = 128, /* the loader hears of each batch */
+};
+
+/* How many code objects have died at a breakpoint (capture/bpf/code_watch.h). */
+struct code_deaths {
+    uint32_t image; /* the one of which none is being missed, or 0 */
+    uint32_t count;
 };
 
 /* Mapped into the loader, which reads and writes it while the programs run. */
@@ -37,20 +45,21 @@ struct controls {
     uint64_t losses[LOSS_COUNT];
     uint32_t last_image;    /* both sides take new image numbers from here, atomically */
     uint32_t targets_full;  /* set by the kernel when a child did not fit the map */
-    uint32_t watch_serial;  /* rises when a watchpoint is taken off, perhaps during a collection */
+    uint32_t watch_serial;  /* rises when a GC watch is taken off, perhaps during a collection */
     uint32_t lost_switches; /* set by the kernel when one did not fit the ring */
     uint64_t last_lost_ns[LOST_SLOTS]; /* of the latest such record, by tid modulo the size */
+    struct code_deaths code_deaths[WATCHED_IMAGES]; /* by image, likewise */
 };
 
 struct gc_counts {
     uint32_t of[GC_GENERATIONS];
 };
 
-/* What a watchpoint saw when the collector's flag rose. */
+/* What the breakpoint saw as the last collection began. */
 struct collection {
-    uint32_t collector; /* a tid; 0 once the flag has fallen */
+    uint32_t collector; /* a tid; 0 once it has ended */
+    uint32_t finisher;  /* that tid from then on, while gc.callbacks may be keeping the flag up */
     uint32_t watch_serial;
-    struct gc_counts counts;
     uint64_t flag;
     uint64_t frame;
     uint64_t stack;
@@ -87,6 +96,7 @@ enum record_type {
     RECORD_THREAD_EXIT,
     RECORD_PROCESS_EXIT,
     RECORD_GC,
+    RECORD_CODE_DEATHS,
     RECORD_SWITCH_OUT,
     RECORD_SWITCH_IN,
     RECORD_GIL_RELEASE,

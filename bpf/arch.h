@@ -24,6 +24,9 @@ enum {
     SYSTEM_CALL_FUTEX = 202,
     REGISTER_COUNT = 21,
     REGISTER_PC = 16,
+    REGISTER_FIRST = 14, /* of the arguments */
+    REGISTER_SECOND = 13,
+    REGISTER_THIRD = 12,
 };
 
 /* Every libc keeps its pthread_t at the thread pointer. */
@@ -53,6 +56,9 @@ enum {
     SYSTEM_CALL_FUTEX = 98,
     REGISTER_COUNT = 34,
     REGISTER_PC = 32,
+    REGISTER_FIRST = 0,
+    REGISTER_SECOND = 1,
+    REGISTER_THIRD = 2,
 };
 
 enum {

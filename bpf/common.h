@@ -252,8 +252,8 @@ int take_stack(struct scratch *scratch, const struct runtime *runtime, struct th
 /* gc_read_counts(), whose buffers then take no stack from the callers of a walk. */
 int read_gc_counts(const struct runtime *runtime, uint64_t flag, struct gc_counts *out);
 
-/* Handles a write to the collector's flag at `flag`. */
-int on_gc_flag(uint64_t flag);
+/* Handles the call of a hook (cpython/hooks.h), given its first arguments. */
+int on_breakpoint(uint64_t address, uint64_t first, uint64_t second, uint64_t third);
 
 /* Fills in `slot` for the code object of the frame just walked, and has it defined. Returns
  * STACK_TAKEN or an enum loss_reason. */
@@ -408,13 +408,18 @@ static inline void note_kernel_frames(void *context, bool in_kernel)
     scratch->native.kernel_depth = size_bytes > 0 ? (uint64_t)size_bytes / 8 : 0;
 }
 
-/* The thread that a watchpoint has seen begin a collection and not yet end it, or 0. */
+static inline struct code_deaths *code_deaths_of(uint32_t image)
+{
+    return &controls.code_deaths[image % WATCHED_IMAGES];
+}
+
+/* The thread that the breakpoint has seen begin a collection and not yet end it, or 0. */
 static inline uint32_t watched_collector(const struct target *target)
 {
     return target->gc.watch_serial == controls.watch_serial ? target->gc.collector : 0;
 }
 
-/* For take_stack(), by the watchpoint's word alone. */
+/* For take_stack(), by the breakpoint's word alone. */
 static inline remote_addr watched_gc_frame(const struct target *target, uint32_t tid)
 {
     return watched_collector(target) == tid ? target->gc.frame : 0;

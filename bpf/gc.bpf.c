@@ -1,5 +1,5 @@
-/* A hardware watchpoint on the collector's flag gives both edges of each collection, the thread
- * that runs it, and the stack that set it off. */
+/* A breakpoint on the GC hook (cpython/layout.h) gives both edges of each collection, its
+ * generation, the thread that runs it, and the stack that set it off. */
 
 #include "bpf/common.h"
 
@@ -8,65 +8,75 @@ __noinline int read_gc_counts(const struct runtime *runtime, uint64_t flag, stru
     return runtime && out && gc_read_counts(CURRENT_MEMORY, runtime, flag, out->of);
 }
 
-static inline void begin_collection(struct scratch *scratch, const struct runtime *runtime,
-                                    struct collection *collection, remote_addr flag)
+static inline void begin_collection(struct target *target, const struct runtime *runtime,
+                                    const struct record *now)
 {
-    struct thread_memo *memo = task_memo(bpf_get_current_task_btf(), scratch->now.image);
-    if (!memo)
+    struct scratch *scratch = enter_target(target, now);
+    struct thread_memo *memo = task_memo(bpf_get_current_task_btf(), now->image);
+    if (!scratch || !memo)
         return;
-    collection->frame = GC_BELOW_ROOT;
-    collection->stack = 0;
-    if (find_thread(scratch, runtime, memo)) {
-        collection->frame = scratch->thread.frame;
+    bool in_python = find_thread(scratch, runtime, memo);
+    remote_addr flag =
+        gc_flag_address(runtime, in_python ? scratch->thread.interp : memo->main_interp);
+    struct collection *collection = &target->gc;
+    /* Interpreters can collect side by side, and the later one is left to the ticks. */
+    if (watched_collector(target) && collection->flag != flag)
+        return;
+
+    *collection = (struct collection){.watch_serial = controls.watch_serial,
+                                      .flag = flag,
+                                      .frame = in_python ? scratch->thread.frame : GC_BELOW_ROOT,
+                                      .start_ns = now->time_ns,
+                                      .collector = now->tid};
+    if (in_python) {
         bool taken = take_stack(scratch, runtime, memo, 0) == STACK_TAKEN;
         collection->stack = taken ? scratch->stack.id : STACK_UNKNOWN;
         announce_thread(scratch, memo);
     }
-    read_gc_counts(runtime, flag, &collection->counts);
-    collection->flag = flag;
-    collection->watch_serial = controls.watch_serial;
-    collection->start_ns = scratch->now.time_ns;
-    collection->collector = scratch->now.tid;
 }
 
-/* The generation is the one whose count rose. The flag also goes up while the collector decides
- * that there is nothing to do. */
-static inline void end_collection(const struct record *now, const struct runtime *runtime,
-                                  struct collection *collection)
+static inline void end_collection(struct target *target, const struct record *now,
+                                  int32_t generation)
 {
-    struct gc_counts counts = {};
-    struct gc_record record = {.head = *now, .stack = collection->stack, .generation = -1};
-    bool counted = read_gc_counts(runtime, collection->flag, &counts);
-    for (int generation = 0; counted && generation < GC_GENERATIONS; generation++)
-        if (counts.of[generation] != collection->counts.of[generation])
-            record.generation = generation;
+    struct collection *collection = &target->gc;
+    if (watched_collector(target) != now->tid)
+        return;
+    struct gc_record record = {.head = *now,
+                               .duration_ns = now->time_ns - collection->start_ns,
+                               .stack = collection->stack,
+                               .generation =
+                                   (uint32_t)generation < GC_GENERATIONS ? generation : -1};
     record.head.time_ns = collection->start_ns;
-    record.duration_ns = now->time_ns - collection->start_ns;
-    if (!counted || record.generation >= 0)
-        send(&record, sizeof(record), false);
+    send(&record, sizeof(record), false);
+    /* Py_Finalize collects with no frame on the stack. */
+    if (collection->frame == GC_BELOW_ROOT)
+        target->lives++;
+    collection->finisher = collection->collector;
+    collection->collector = 0;
 }
 
-__noinline int on_gc_flag(uint64_t flag)
+static inline void count_code_death(struct record *now)
+{
+    uint32_t count = __sync_fetch_and_add(&code_deaths_of(now->image)->count, 1);
+    now->type = RECORD_CODE_DEATHS;
+    if (count % DEATHS_IN_BATCH == 0)
+        send(now, sizeof(*now), true);
+}
+
+__noinline int on_breakpoint(uint64_t address, uint64_t first, uint64_t second, uint64_t third)
 {
     struct record now = {.type = RECORD_GC};
     struct target *target = current_target(&now);
-    const struct runtime *runtime =
-        target && target->announced ? bpf_map_lookup_elem(&runtimes, &now.image) : NULL;
-    struct scratch *scratch = runtime ? enter_target(target, &now) : NULL;
-    if (!scratch)
+    const struct runtime *runtime = target ? bpf_map_lookup_elem(&runtimes, &now.image) : NULL;
+    if (!runtime)
         return 0;
-
-    /* A compare-and-swap that fails counts as a write too, so not every hit is an edge. */
-    if (gc_is_collecting(CURRENT_MEMORY, flag)) {
-        if (!watched_collector(target))
-            begin_collection(scratch, runtime, &target->gc, flag);
-    } else {
-        if (watched_collector(target) == now.tid)
-            end_collection(&now, runtime, &target->gc);
-        /* Py_Finalize always collects with no frame on the stack. */
-        if (watched_collector(target) && target->gc.frame == GC_BELOW_ROOT)
-            target->lives++;
-        target->gc.collector = 0;
-    }
+    /* An optimiser may have dropped the argument before the phase. */
+    const struct gc_hook *hook = &runtime->gc_hook;
+    if (address != hook->function)
+        count_code_death(&now);
+    else if (first == hook->stop || second == hook->stop)
+        end_collection(target, &now, first == hook->stop ? second : third);
+    else if (target->announced && (first == hook->start || second == hook->start))
+        begin_collection(target, runtime, &now);
     return 0;
 }

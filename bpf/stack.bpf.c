@@ -128,7 +128,8 @@ static long stack_step(uint32_t index, struct stacking *stacking)
     const struct layout *layout = &stacking->runtime->layout;
     const struct py_frame *frame = &scratch->walk.frame;
 
-    if (scratch->stacking.calls && scratch->walk.next - scratch->walk.window.start < WALK_PAGE_BYTES &&
+    if (scratch->stacking.calls &&
+        scratch->walk.next - scratch->walk.window.start < WALK_PAGE_BYTES &&
         take_run(scratch, layout) == LONGEST_RUN)
         return 0;
     if (scratch->walk.next == scratch->stacking.gc_frame && scratch->walk.next && !scratch->in_gc)
@@ -165,15 +166,28 @@ static long stack_step(uint32_t index, struct stacking *stacking)
     return 0;
 }
 
-/* Slots stay good for as long as no address can have passed to another code object. Where the
- * interpreter does not tell, that is one walk. */
+/* The kernel skips a breakpoint's program while another is active on that CPU, as when bpf(2) has
+ * been preempted. So its word is taken for about a second at a time. */
+static inline bool watched_turnover(const struct record *now, uint32_t *out)
+{
+    const volatile struct code_deaths *deaths = code_deaths_of(now->image);
+    if (deaths->image != now->image)
+        return false;
+    *out = deaths->count + (now->time_ns >> 30);
+    return true;
+}
+
+/* Slots stay good for as long as no address can have passed to another code object. Where nothing
+ * tells, that is one walk. */
 static inline uint64_t slot_stamp(struct scratch *scratch, const struct runtime *runtime)
 {
     uint32_t turnover = 0;
     remote_addr interp = scratch->thread.interp;
-    if (!code_turnover_read(CURRENT_MEMORY, runtime, interp, &turnover))
+    if (!code_turnover_read(CURRENT_MEMORY, runtime, interp, &turnover) &&
+        !watched_turnover(&scratch->now, &turnover))
         scratch->stacking.serial++;
-    uint64_t stamp = hash_mix(hash_mix(scratch->stacking.salt, scratch->life), scratch->stacking.serial);
+    uint64_t stamp =
+        hash_mix(hash_mix(scratch->stacking.salt, scratch->life), scratch->stacking.serial);
     return hash_mix(stamp, (uint64_t)scratch->interp_id << 32 | turnover);
 }
 

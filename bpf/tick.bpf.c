@@ -47,14 +47,20 @@ static inline void count_skipped(struct target *target, struct stint *stint, uin
 
 /* Returns the frame that set off the collection that this thread is running, if any. Where nothing
  * says whose collection it is, it leaves the question to the loader. */
-static inline remote_addr find_gc_frame(const struct scratch *scratch, const struct target *target,
+static inline remote_addr find_gc_frame(const struct scratch *scratch, struct target *target,
                                         const struct runtime *runtime, struct position *at)
 {
     remote_addr flag = gc_flag_address(runtime, scratch->thread.interp);
-    if (!gc_is_collecting(CURRENT_MEMORY, flag))
+    struct collection *last = &target->gc;
+    if (flag && !gc_is_collecting(CURRENT_MEMORY, flag)) {
+        if (last->finisher && last->flag == flag)
+            last->finisher = 0;
         return 0;
-    if (watched_collector(target) && target->gc.flag == flag)
+    }
+    if (!flag || (watched_collector(target) && last->flag == flag))
         return watched_gc_frame(target, scratch->now.tid);
+    if (last->finisher && last->flag == flag)
+        return last->finisher == scratch->now.tid ? last->frame : 0;
 
     struct gc_counts counts = {};
     read_gc_counts(runtime, flag, &counts);
@@ -79,7 +85,7 @@ static inline int take_whole_stack(struct scratch *scratch, const struct runtime
     return outcome;
 }
 
-static inline int take_python(struct scratch *scratch, const struct target *target,
+static inline int take_python(struct scratch *scratch, struct target *target,
                               const struct runtime *runtime, struct thread_memo *memo,
                               struct position *at)
 {
@@ -161,13 +167,14 @@ __noinline int on_tick(uint64_t timer_ns, uint64_t pc)
     return 0;
 }
 
-/* Timers and watchpoints share a program, so that the verifier goes through the walker once: that
- * is a good part of the time that we take to start. Only a watchpoint has an address. */
+/* Timers and breakpoints share a program, so that the verifier goes through the walker once: that
+ * is a good part of the time that we take to start. Only a breakpoint has an address. */
 SEC("perf_event")
 int on_perf_event(struct perf_context *context)
 {
     if (context->address) {
-        on_gc_flag(context->address);
+        on_breakpoint(context->address, context->registers[REGISTER_FIRST],
+                      context->registers[REGISTER_SECOND], context->registers[REGISTER_THIRD]);
         return 0;
     }
     uint64_t pc = context->registers[REGISTER_PC];

@@ -21,7 +21,7 @@ struct gc_inference {
 void gc_inference_judge(struct gc_inference *inference, struct tables *tables, uint32_t collection,
                         uint64_t position, struct sample_event *sample);
 
-/* Makes a pause of one thread's run of GC samples, where no watchpoint times it. Zero it to start.
+/* Makes a pause of one thread's run of GC samples, where no breakpoint times it. Zero it to start.
  */
 struct inferred_pause {
     struct event event; /* its duration is 0 while there is none */

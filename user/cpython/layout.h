@@ -188,6 +188,14 @@ struct python_version {
     bool traces_refs; /* every object has two more pointers in front, which no layout allows for */
 };
 
+/* The function that runs gc.callbacks, which is called at both ends of a collection even if there
+ * are none. It takes one of the two strings, and then the generation. */
+struct gc_hook {
+    uint64_t function;
+    uint64_t start;
+    uint64_t stop;
+};
+
 /* One running copy of CPython: its layout, and the addresses that everything is reached from. */
 struct runtime {
     struct layout layout;
@@ -199,7 +207,10 @@ struct runtime {
     uint64_t gc_flag;     /* 0 where each interpreter has its own, or it cannot be found */
     uint64_t gc_stats;    /* where they are not beside the flag, else 0 */
     uint64_t code_births; /* where one count serves all interpreters and has a symbol, else 0 */
-    uint64_t text_start;  /* the interpreter's own machine code */
+    uint64_t code_type;   /* PyCode_Type and PyGC_Collect(), where they have symbols */
+    uint64_t gc_collect;
+    struct gc_hook gc_hook; /* all zeros until it has been looked for */
+    uint64_t text_start;    /* the interpreter's own machine code */
     uint64_t text_end;
     struct python_version version;
 };
@@ -211,7 +222,10 @@ static inline void runtime_relocate(struct runtime *runtime, uint64_t shift)
                              &runtime->main_gil,          &runtime->gil_variables_start,
                              &runtime->gil_variables_end, &runtime->gc_flag,
                              &runtime->gc_stats,          &runtime->code_births,
-                             &runtime->text_start,        &runtime->text_end};
+                             &runtime->code_type,         &runtime->gc_collect,
+                             &runtime->gc_hook.function,  &runtime->gc_hook.start,
+                             &runtime->gc_hook.stop,      &runtime->text_start,
+                             &runtime->text_end};
     for (unsigned i = 0; i < sizeof(addresses) / sizeof(*addresses); i++)
         *addresses[i] += *addresses[i] ? shift : 0;
 }

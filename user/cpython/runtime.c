@@ -135,6 +135,8 @@ struct error *runtime_probe(struct memory *memory, const struct image *image, st
     /* 3.11 has this counter too, but numbers functions with it. */
     if (layout_has(runtime->layout.code_version) && !layout_has(runtime->layout.interp_size))
         runtime->code_births = image_symbol(image, "_Py_next_func_version");
+    runtime->code_type = image_symbol(image, "PyCode_Type");
+    runtime->gc_collect = image_symbol(image, "PyGC_Collect");
     runtime->text_start = image_code(image).start;
     runtime->text_end = image_code(image).end;
     out->state = runtime_check(memory, runtime);

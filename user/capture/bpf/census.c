@@ -368,9 +368,7 @@ struct error *census_tend(struct census *census, uint64_t now_ns)
         struct subject *subject = census_at(census, i);
         if (subject->next_look_ns <= now_ns)
             look(census, subject);
-        if (subject->ticked)
-            gc_watch_review(&subject->gc_watch, census->stream->programs, subject->process, now_ns);
-        subject->ticked = false;
+        subject_tend_watches(subject, now_ns);
         bool is_stranger = census->host_wide && subject->state == RUNTIME_ABSENT &&
                            subject->next_look_ns == UINT64_MAX;
         if (is_stranger || (subject->exited_ns && subject->exited_ns <= census->last_tended_ns))
@@ -386,8 +384,12 @@ struct error *census_tend(struct census *census, uint64_t now_ns)
 uint64_t census_next_look_ns(const struct census *census)
 {
     uint64_t next_ns = UINT64_MAX;
-    for (size_t i = 0; i < census_count(census); i++)
-        next_ns = MIN(next_ns, census_at(census, i)->next_look_ns);
+    for (size_t i = 0; i < census_count(census); i++) {
+        const struct subject *subject = census_at(census, i);
+        next_ns = MIN(next_ns, subject->next_look_ns);
+        if (subject->code_watch.due_ns)
+            next_ns = MIN(next_ns, subject->code_watch.due_ns);
+    }
     return next_ns;
 }
 

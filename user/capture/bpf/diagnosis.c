@@ -6,12 +6,12 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include "capture/bpf/breakpoint.h"
 #include "capture/bpf/host.h"
 #include "capture/bpf/programs.h"
 #include "capture/bpf/ticks.h"
-#include "capture/bpf/watchpoint.h"
 #include "capture/checks.h"
-#include "cpython/gc.h"
+#include "cpython/hooks.h"
 #include "os/linux/proc.h"
 
 static void check_kernel(struct check **checks, bool allow_unsafe)
@@ -72,18 +72,18 @@ static void check_rate(struct check **checks)
 static bool can_watch(const struct process *process, remote_addr address,
                       const struct programs *programs)
 {
-    struct watchpoint *watchpoint = watchpoint_open(process, address, programs->perf_event_fd);
-    bool opened = watchpoint != NULL;
-    watchpoint_free(watchpoint);
+    struct breakpoint *breakpoint = breakpoint_open(process, address, programs->perf_event_fd);
+    bool opened = breakpoint != NULL;
+    breakpoint_free(breakpoint);
     return opened;
 }
 
 static void check_watchpoint(struct check **checks, const struct programs *programs)
 {
-    static int watched;
+    static int never_run;
     AUTO(process) struct process *self = NULL;
     AUTO(error) struct error *error = process_open(getpid(), &self);
-    if (!error && can_watch(self, (remote_addr)&watched, programs))
+    if (!error && can_watch(self, (remote_addr)&never_run, programs))
         checks_add(checks, "watchpoint", VERDICT_OK, "a debug register is free, to follow GC");
     else
         checks_add(checks, "watchpoint", VERDICT_LIMITED,
@@ -109,19 +109,22 @@ static struct programs *check_programs(struct check **checks, struct capture_opt
 static void check_collector(struct check **checks, struct process *process,
                             const struct runtime *runtime, const struct programs *programs)
 {
-    remote_addr interp = runtime_main_interp(process_memory(process), runtime);
-    remote_addr flag = gc_flag_address(runtime, interp);
-    if (checks_add_hidden_gc(checks, process, runtime))
+    remote_addr hook = hook_find_gc(process_memory(process), runtime).function;
+    if (!hook && checks_add_hidden_gc(checks, process, runtime))
         return;
     if (layout_has(runtime->layout.gc_frame))
         checks_add(checks, "GC", VERDICT_OK, "exact: the interpreter names the collector");
     else if (!programs)
         checks_add(checks, "GC", VERDICT_UNTRIED, "needs the programs");
-    else if (can_watch(process, flag, programs))
-        checks_add(checks, "GC", VERDICT_OK, "exact: a hardware watchpoint shows the collector");
+    else if (!hook)
+        checks_add(checks, "GC", VERDICT_LIMITED,
+                   "inferred from samples: exact pauses need an x86-64 build that exports "
+                   "PyGC_Collect.");
+    else if (can_watch(process, hook, programs))
+        checks_add(checks, "GC", VERDICT_OK, "exact: a hardware breakpoint shows the collector");
     else
         checks_add(checks, "GC", VERDICT_LIMITED,
-                   "inferred from samples: no hardware watchpoint can be set on this process. If a "
+                   "inferred from samples: no hardware breakpoint can be set on this process. If a "
                    "debugger holds its debug registers, detach it.");
 }
 

@@ -4,7 +4,7 @@
 
 #include "base/log.h"
 #include "base/units.h"
-#include "capture/bpf/watchpoint.h"
+#include "capture/bpf/breakpoint.h"
 
 #define REVIEW_INTERVAL_NS (100 * NS_PER_MS)
 #define REST_NS (10 * NS_PER_S)
@@ -14,13 +14,13 @@ enum {
 };
 
 void gc_watch_aim(struct gc_watch *watch, const struct programs *programs,
-                  const struct process *process, remote_addr flag)
+                  const struct process *process, remote_addr hook)
 {
-    if (!flag || flag == watch->flag)
+    if (!hook || hook == watch->hook)
         return;
-    watchpoint_free(watch->watchpoint);
-    watch->watchpoint = watchpoint_open(process, flag, programs->perf_event_fd);
-    watch->flag = flag;
+    breakpoint_free(watch->breakpoint);
+    watch->breakpoint = breakpoint_open(process, hook, programs->perf_event_fd);
+    watch->hook = hook;
     watch->is_resting = false;
 }
 
@@ -33,7 +33,7 @@ static void rest(struct gc_watch *watch, const struct programs *programs, int pi
             "slow it. Its pauses are inferred from samples while that lasts.",
             pid, MOST_SWITCHES_PER_S);
     said = true;
-    watchpoint_free(TAKE(watch->watchpoint));
+    breakpoint_free(TAKE(watch->breakpoint));
     watch->is_resting = true;
     __atomic_add_fetch(&programs->controls->watch_serial, 1, __ATOMIC_RELAXED);
 }
@@ -44,7 +44,7 @@ void gc_watch_review(struct gc_watch *watch, const struct programs *programs,
     uint32_t pid = (uint32_t)process_pid(process);
     uint64_t passed_ns = now_ns - watch->checked_ns;
     struct target target;
-    if ((!watch->watchpoint && !watch->is_resting) || passed_ns < REVIEW_INTERVAL_NS ||
+    if ((!watch->breakpoint && !watch->is_resting) || passed_ns < REVIEW_INTERVAL_NS ||
         bpf_map_lookup_elem(programs->targets_fd, &pid, &target) != 0)
         return;
     uint64_t switches = target.switches - watch->switches;
@@ -56,12 +56,12 @@ void gc_watch_review(struct gc_watch *watch, const struct programs *programs,
         if (!watch->is_resting)
             rest(watch, programs, (int)pid);
     } else if (watch->is_resting && now_ns - watch->busy_ns > REST_NS) {
-        watch->watchpoint = watchpoint_open(process, watch->flag, programs->perf_event_fd);
+        watch->breakpoint = breakpoint_open(process, watch->hook, programs->perf_event_fd);
         watch->is_resting = false;
     }
 }
 
 void gc_watch_clear(struct gc_watch *watch)
 {
-    watchpoint_free(TAKE(watch->watchpoint));
+    breakpoint_free(TAKE(watch->breakpoint));
 }

@@ -1,7 +1,7 @@
-/* Keeps a watchpoint on a process's GC flag for as long as that is cheap.
+/* Keeps a breakpoint on a process's GC hook for as long as that is cheap.
  *
  * The kernel loads and clears a debug register at each context switch of a watched thread, which in
- * a virtual machine takes about 2 µs. A process that switches very often is better off with pauses
+ * a virtual machine takes 1 to 2 µs. A process that switches very often is better off with pauses
  * that are inferred from samples. */
 #pragma once
 
@@ -10,17 +10,17 @@
 
 /* Zero it to start. */
 struct gc_watch {
-    struct watchpoint *watchpoint;
-    remote_addr flag;
+    struct breakpoint *breakpoint;
+    remote_addr hook;
     bool is_resting;
     uint64_t checked_ns;
     uint64_t switches;
     uint64_t busy_ns; /* when it last switched too often */
 };
 
-/* Does nothing if that is the flag already. */
+/* Does nothing if that is the hook already. */
 void gc_watch_aim(struct gc_watch *watch, const struct programs *programs,
-                  const struct process *process, remote_addr flag);
+                  const struct process *process, remote_addr hook);
 
 /* Call it now and then while the process runs. */
 void gc_watch_review(struct gc_watch *watch, const struct programs *programs,

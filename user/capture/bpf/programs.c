@@ -46,7 +46,7 @@ static uint32_t ring_bytes(const struct capture_options *options, int cpus)
     return size_bytes;
 }
 
-/* Timers take two descriptors a CPU, and watchpoints one a thread. */
+/* Timers take two descriptors a CPU, and each breakpoint one a thread. */
 static void raise_descriptor_limit(void)
 {
     struct rlimit limit;

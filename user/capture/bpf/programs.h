@@ -12,7 +12,7 @@ enum {
 
 struct programs {
     struct controls *controls;
-    int perf_event_fd; /* for timers and watchpoints alike */
+    int perf_event_fd; /* for timers and breakpoints alike */
     int ring_fd;
     int targets_fd;
     int runtimes_fd;

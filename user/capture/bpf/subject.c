@@ -5,8 +5,8 @@
 #include "base/containers.h"
 #include "base/units.h"
 #include "capture/discovery.h"
-#include "cpython/gc.h"
 #include "cpython/gil.h"
+#include "cpython/hooks.h"
 #include "os/linux/proc.h"
 
 /* After an exec, CPython takes a few milliseconds to reach its first bytecode. */
@@ -45,6 +45,7 @@ void subject_free(struct subject *subject)
     bpf_map_delete_elem(subject->stream->programs->code_maps_fd, &subject->image);
     unwinder_clear(&subject->unwinder);
     gc_watch_clear(&subject->gc_watch);
+    code_watch_clear(&subject->code_watch);
     timeline_free(subject->timeline);
     packages_clear(&subject->packages);
     hmfree(subject->threads);
@@ -92,7 +93,7 @@ static void find_runtime(struct subject *subject)
 }
 
 /* Returns false if there is more to do, as while the main interpreter is still being made. */
-static bool settle_in(struct subject *subject)
+static bool settle_in(struct subject *subject, uint64_t now_ns)
 {
     struct memory *memory = process_memory(subject->process);
     struct runtime *runtime = &subject->runtime;
@@ -100,13 +101,17 @@ static bool settle_in(struct subject *subject)
     if (!interp)
         return false;
     runtime->main_gil = gil_address(memory, runtime, interp);
+    if (!runtime->gc_hook.function && subject->stream->sink)
+        runtime->gc_hook = hook_find_gc(memory, runtime);
     install_runtime(subject);
-    /* The first watchpoint on a machine takes an RCU grace period, which must not delay the ticks.
+    /* The first breakpoint on a machine takes an RCU grace period, which must not delay the ticks.
      */
     if (!subject->stream->sink)
         return false;
     gc_watch_aim(&subject->gc_watch, subject->stream->programs, subject->process,
-                 gc_flag_address(runtime, interp));
+                 runtime->gc_hook.function);
+    code_watch_aim(&subject->code_watch, subject->stream->programs, subject->image,
+                   hook_find_code_death(memory, runtime), now_ns);
     return runtime->main_gil != 0;
 }
 
@@ -125,7 +130,7 @@ void subject_look(struct subject *subject, uint64_t now_ns)
             .runtime = &subject->runtime,
             .ranges = code_maps_install(maps, subject->image, subject->process, &subject->runtime)};
     }
-    if (settle_in(subject))
+    if (settle_in(subject, now_ns))
         return;
 
     /* A tick is what brings a stranger on a whole host to our notice, so it is under way. */
@@ -141,6 +146,17 @@ void subject_look(struct subject *subject, uint64_t now_ns)
 void subject_look_soon(struct subject *subject)
 {
     subject->next_look_ns = subject->look_interval_ns = 0;
+}
+
+void subject_tend_watches(struct subject *subject, uint64_t now_ns)
+{
+    const struct programs *programs = subject->stream->programs;
+    if (subject->ticked)
+        gc_watch_review(&subject->gc_watch, programs, subject->process, now_ns);
+    subject->ticked = false;
+    if (subject->gc_watch.is_resting)
+        code_watch_rest(&subject->code_watch, now_ns);
+    code_watch_tend(&subject->code_watch, programs, subject->process, now_ns);
 }
 
 void subject_announce(struct subject *subject, uint64_t time_ns)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "capture/bpf/code_maps.h"
+#include "capture/bpf/code_watch.h"
 #include "capture/bpf/definitions.h"
 #include "capture/bpf/gc_watch.h"
 #include "capture/bpf/programs.h"
@@ -69,7 +70,8 @@ struct subject {
     bool observed;             /* its threads have been read from outside once */
     struct gc_inference gc_inference;
     struct gc_watch gc_watch;
-    bool ticked; /* since the watch was last reviewed */
+    struct code_watch code_watch;
+    bool ticked; /* since the watches were last tended */
 };
 
 /* Takes over `process`. Its labels are those that can be read now. */
@@ -83,6 +85,9 @@ void subject_look(struct subject *subject, uint64_t now_ns);
 
 /* Has it looked at again, at once and then less and less often. */
 void subject_look_soon(struct subject *subject);
+
+/* Sets and removes its breakpoints, by what they cost. */
+void subject_tend_watches(struct subject *subject, uint64_t now_ns);
 
 /* Sends its process event, which has no version if it has no CPython. */
 void subject_announce(struct subject *subject, uint64_t time_ns);

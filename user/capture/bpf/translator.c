@@ -120,7 +120,7 @@ static void take_memory(struct subject *subject, const struct memory_record *rec
 static void take_collection(struct subject *subject, const struct gc_record *record)
 {
     struct subject_thread *thread = subject_thread(subject, record->head.tid);
-    /* The watchpoint is set before the stream begins. */
+    /* The breakpoint is set before the stream begins. */
     if (!thread || record->head.time_ns < subject->stream->start_ns)
         return;
     thread->seen = true;
@@ -207,6 +207,9 @@ int translate_record(void *census, void *data, size_t size_bytes)
         break;
     case RECORD_GC:
         take_collection(subject, data);
+        break;
+    case RECORD_CODE_DEATHS:
+        code_watch_take_batch(&subject->code_watch, record->time_ns);
         break;
     case RECORD_SWITCH_OUT:
         take_switch_out(subject, data);

@@ -1,0 +1,84 @@
+#include "capture/bpf/breakpoint.h"
+
+#include <linux/hw_breakpoint.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "base/containers.h"
+#include "capture/bpf/perf.h"
+
+/* On arm64 a kernel before 6.6 that runs a BPF program on the trap never steps over the
+ * instruction, which hangs the target. */
+#ifdef __x86_64__
+static const bool resumes_by_itself = true;
+#else
+static const bool resumes_by_itself = false;
+#endif
+
+struct breakpoint {
+    struct {
+        int key;   /* tid */
+        int value; /* descriptor */
+    } * threads;
+};
+
+static int open_for_thread(int tid, remote_addr address, int program_fd)
+{
+    struct perf_event_attr attributes = {
+        .type = PERF_TYPE_BREAKPOINT,
+        .bp_type = HW_BREAKPOINT_X,
+        .bp_addr = address,
+        .bp_len = sizeof(long),
+        .sample_period = 1,
+        .disabled = 1,
+        .exclude_kernel = 1,
+        .inherit = 1,
+        .inherit_thread = 1,
+        .remove_on_exec = 1,
+    };
+    int fd = perf_open(attributes, tid, -1);
+    if (fd < 0 || (ioctl(fd, PERF_EVENT_IOC_SET_BPF, program_fd) == 0 &&
+                   ioctl(fd, PERF_EVENT_IOC_ENABLE, 0) == 0))
+        return fd;
+    close(fd);
+    return -1;
+}
+
+struct breakpoint *breakpoint_open(const struct process *process, remote_addr address,
+                                   int program_fd)
+{
+    if (!resumes_by_itself || !address)
+        return NULL;
+    struct breakpoint breakpoint = {0};
+    AUTO(array) int *tids = process_threads(process);
+    for (ptrdiff_t i = 0; i < arrlen(tids); i++) {
+        int fd = open_for_thread(tids[i], address, program_fd);
+        if (fd >= 0)
+            hmput(breakpoint.threads, tids[i], fd);
+    }
+    if (!breakpoint.threads)
+        return NULL;
+    struct breakpoint *result = xalloc(sizeof(*result));
+    *result = breakpoint;
+    return result;
+}
+
+bool breakpoint_covers_all(const struct breakpoint *breakpoint, const struct process *process)
+{
+    struct breakpoint known = *breakpoint; /* a look-up assigns to the map */
+    AUTO(array) int *tids = process_threads(process);
+    for (ptrdiff_t i = 0; i < arrlen(tids); i++)
+        if (hmgeti(known.threads, tids[i]) < 0)
+            return false;
+    return tids != NULL;
+}
+
+void breakpoint_free(struct breakpoint *breakpoint)
+{
+    if (!breakpoint)
+        return;
+    for (ptrdiff_t i = 0; i < hmlen(breakpoint->threads); i++)
+        close(breakpoint->threads[i].value);
+    hmfree(breakpoint->threads);
+    free(breakpoint);
+}

@@ -1,0 +1,21 @@
+/* Runs a BPF program whenever a process comes to one instruction. A debug register does that, so
+ * the target's code is not touched.
+ *
+ * Never watch data instead. While a thread has a data watchpoint, AMD processors run its string
+ * instructions, and so memcpy() and the kernel's copies, about 25 times more slowly. */
+#pragma once
+
+#include "os/process.h"
+
+struct breakpoint;
+
+/* Covers its present threads and those that they start, until it execs. Returns NULL where there is
+ * no debug register to be had. */
+struct breakpoint *breakpoint_open(const struct process *process, remote_addr address,
+                                   int program_fd);
+
+/* Whether it is certain to have missed no thread. One that was being started meanwhile takes a
+ * moment to show. */
+bool breakpoint_covers_all(const struct breakpoint *breakpoint, const struct process *process);
+
+void breakpoint_free(struct breakpoint *breakpoint);

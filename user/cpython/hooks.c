@@ -1,0 +1,126 @@
+#include "cpython/hooks.h"
+
+#include <string.h>
+
+#include "base/containers.h"
+#include "base/scope.h"
+
+enum {
+    /* The few instructions that are looked for. Each ends in a 32-bit operand. */
+    CALL = 0xe8,
+    JUMP = 0xe9,
+    MOVE_TO_ESI = 0xbe,
+    MOVE_TO_EDI = 0xbf,
+    OPERAND_BYTES = 4,
+
+    ARGUMENT_REACH_BYTES = 64, /* from loading an argument to the call */
+    WRAPPER_BYTES = 256,
+    COLLECTOR_BYTES = 16384,
+    MAX_FUNCTIONS = 32,
+};
+
+/* Nothing here knows where instructions start, so a match is only a candidate. */
+struct code {
+    remote_addr address;
+    size_t size_bytes;
+    uint8_t bytes[COLLECTOR_BYTES];
+};
+
+static bool is_code(const struct runtime *runtime, remote_addr address)
+{
+    return address >= runtime->text_start && address < runtime->text_end;
+}
+
+static void code_read(struct memory *memory, const struct runtime *runtime, remote_addr address,
+                      struct code *out)
+{
+    out->address = address;
+    out->size_bytes = MIN(sizeof(out->bytes), runtime->text_end - address);
+    if (!is_code(runtime, address) || !memory_read(memory, address, out->bytes, out->size_bytes))
+        out->size_bytes = 0;
+}
+
+/* What the operand at `at` refers to; 0 past the end. */
+static remote_addr operand(const struct code *code, size_t at, bool is_relative)
+{
+    int32_t value;
+    if (at + OPERAND_BYTES > code->size_bytes)
+        return 0;
+    memcpy(&value, &code->bytes[at], sizeof(value));
+    return (is_relative ? code->address + at + OPERAND_BYTES : 0) + (uint64_t)(int64_t)value;
+}
+
+/* The address that an instruction at `at` puts in the first or second argument, or 0. */
+static remote_addr loaded_argument(const struct code *code, size_t at)
+{
+    const uint8_t *bytes = &code->bytes[at];
+    if (*bytes == MOVE_TO_ESI || *bytes == MOVE_TO_EDI)
+        return operand(code, at + 1, false);
+    bool is_lea = at + 3 <= code->size_bytes &&
+                  (memcmp(bytes, "\x48\x8d\x35", 3) == 0 || memcmp(bytes, "\x48\x8d\x3d", 3) == 0);
+    return is_lea ? operand(code, at + 3, true) : 0;
+}
+
+static remote_addr next_callee(const struct runtime *runtime, const struct code *code, size_t from)
+{
+    for (size_t at = from; at < MIN(from + ARGUMENT_REACH_BYTES, code->size_bytes); at++)
+        if (code->bytes[at] == CALL && is_code(runtime, operand(code, at + 1, true)))
+            return operand(code, at + 1, true);
+    return 0;
+}
+
+static struct gc_hook find_phases(struct memory *memory, const struct runtime *runtime,
+                                  const struct code *code)
+{
+    struct gc_hook start = {0};
+    struct gc_hook stop = {0};
+    for (size_t at = 0; at < code->size_bytes; at++) {
+        remote_addr argument = loaded_argument(code, at);
+        char text[sizeof("start")];
+        if (!argument || !memory_read(memory, argument, text, sizeof(text)))
+            continue;
+        if (memcmp(text, "start", sizeof("start")) == 0)
+            start = (struct gc_hook){next_callee(runtime, code, at), .start = argument};
+        if (memcmp(text, "stop", sizeof("stop")) == 0)
+            stop = (struct gc_hook){next_callee(runtime, code, at), .stop = argument};
+        if (start.function && start.function == stop.function)
+            return (struct gc_hook){start.function, start.start, stop.stop};
+    }
+    return (struct gc_hook){0};
+}
+
+struct gc_hook hook_find_gc(struct memory *memory, const struct runtime *runtime)
+{
+    AUTO(heap) struct code *code = xalloc(sizeof(*code));
+    remote_addr functions[MAX_FUNCTIONS] = {runtime->gc_collect};
+    size_t count = 1;
+    for (size_t i = 0; i < count; i++) {
+        code_read(memory, runtime, functions[i], code);
+        struct gc_hook hook = find_phases(memory, runtime, code);
+        if (hook.function)
+            return hook;
+        for (size_t at = 0; at < MIN(WRAPPER_BYTES, code->size_bytes) && count < MAX_FUNCTIONS;
+             at++)
+            if ((code->bytes[at] == CALL || code->bytes[at] == JUMP) &&
+                is_code(runtime, operand(code, at + 1, true)))
+                functions[count++] = operand(code, at + 1, true);
+    }
+    return (struct gc_hook){0};
+}
+
+/* Before 3.9 each Py_DECREF has its own call, and an optimiser may copy the callee into one. */
+static bool frees_through_one_call(const struct python_version *version)
+{
+    return version->minor >= 9;
+}
+
+remote_addr hook_find_code_death(struct memory *memory, const struct runtime *runtime)
+{
+    const struct layout *layout = &runtime->layout;
+    if (layout_has(layout->interp_code_deaths) || layout_has(layout->interp_code_births) ||
+        runtime->code_births || !runtime->code_type || !frees_through_one_call(&runtime->version))
+        return 0;
+    /* The stable ABI has tp_basicsize, tp_itemsize and tp_dealloc in a row. */
+    remote_addr dealloc = memory_pointer(memory, runtime->code_type + layout->type_basic_size + 16);
+    return is_code(runtime, dealloc) ? dealloc : 0;
+}

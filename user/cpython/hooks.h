@@ -1,0 +1,14 @@
+/* Functions of CPython whose calls say what its memory does not, for a breakpoint to watch. */
+#pragma once
+
+#include "cpython/layout.h"
+#include "os/memory.h"
+
+/* Finds invoke_gc_callback() in x86-64 code. It is private, and nameless in a stripped build, but
+ * it is the only function near PyGC_Collect() that is passed both "start" and "stop". Returns all
+ * zeros if there is none. */
+struct gc_hook hook_find_gc(struct memory *memory, const struct runtime *runtime);
+
+/* The function that every code object dies in, for a build that keeps no count of their turnover;
+ * else 0. */
+remote_addr hook_find_code_death(struct memory *memory, const struct runtime *runtime);
