@@ -1,12 +1,14 @@
 """Every collection is listed, with its start, length, generation, thread and trigger."""
 
 import bisect
+import subprocess
 
 import pytest
 
 import harness
 from harness import WORKLOADS
 from profiles import names, total_ns
+from witnesses import home
 
 
 @pytest.fixture(scope="module", params=harness.MATRIX)
@@ -18,11 +20,12 @@ def pairs(request, record):
     return [(c, pauses[bisect.bisect(starts, c["start_ns"]) - 1]) for c in profile.truth]
 
 
-def test_every_collection_lies_within_an_exact_pause_of_its_own(pairs):
+def test_every_collection_has_an_exact_pause_that_ends_as_its_last_callback_is_called(pairs):
     assert len({pause["time_ns"] for _, pause in pairs}) == len(pairs) >= 10
     for collection, pause in pairs:
         assert pause["exact"]
-        assert pause["time_ns"] + pause["duration_ns"] >= collection["end_ns"]
+        end_ns = pause["time_ns"] + pause["duration_ns"]
+        assert collection["start_ns"] <= end_ns <= collection["end_ns"]
 
 
 def test_each_pause_has_the_right_generation_and_thread(pairs):
@@ -34,7 +37,7 @@ def test_each_pause_has_the_right_generation_and_thread(pairs):
 def test_long_pauses_are_as_long_as_the_target_measured(pairs):
     long = [(c["end_ns"] - c["start_ns"], p["duration_ns"]) for c, p in pairs]
     ratios = sorted(ours / theirs for theirs, ours in long if theirs > 3e6)
-    # One may lose its CPU between the flag and the callback.
+    # One may lose its CPU between the hook and the callback.
     assert len(ratios) >= 4
     assert ratios[-2] == pytest.approx(1, abs=0.05)
 
@@ -53,7 +56,7 @@ def test_a_thread_stopped_for_a_free_threaded_collection_shows_it_as_gc(record, 
     assert total_ns(stopped) == pytest.approx(profile.truth["collecting_ns"], rel=0.25)
 
 
-def test_a_process_that_switches_very_often_is_spared_the_watchpoint(record, python):
+def test_a_process_that_switches_very_often_is_spared_the_breakpoint(record, python):
     code = (
         "import gc, os, threading, time\n"
         "end = time.monotonic() + 1.5\n"
@@ -68,3 +71,22 @@ def test_a_process_that_switches_very_often_is_spared_the_watchpoint(record, pyt
     profile = record("-r", 1000, "--", python, "-c", code)
     assert "inferred from samples" in profile.stderr
     assert {p["exact"] for p in profile.events["gc"] if "finish" in names(p)} == {False}
+
+
+@pytest.mark.parametrize("name", ["3.6", "3.12"])
+def test_a_stripped_build_has_exact_pauses(record, tmp_path, name):
+    stripped = tmp_path / "python"
+    subprocess.run(["strip", "-o", stripped, harness.interpreter(name)], check=True)
+    profile = record("--", stripped, WORKLOADS / "gc_pauses.py", env=home(name))
+    by_hand = [p for p in profile.events["gc"] if names(p)[-1:] == ["collect_by_hand"]]
+    assert [(p["exact"], p["generation"]) for p in by_hand][-5:] == [
+        (True, generation) for generation in (0, 1, 2, 2, 2)
+    ]
+
+
+def test_a_subinterpreter_has_exact_pauses(record):
+    inner = "import gc\ndef tidy(): gc.collect(1)\ntidy()"
+    code = f"from concurrent import interpreters\ninterpreters.create().exec({inner!r})"
+    profile = record("--", harness.interpreter("3.14"), "-c", code)
+    tidied = [p for p in profile.events["gc"] if "tidy" in names(p)]
+    assert [(p["exact"], p["generation"]) for p in tidied] == [(True, 1)]

@@ -124,14 +124,19 @@ def test_shutting_down_leaves_no_garbage(record, name):
     assert not profile.end["lost"].get("memory_unreadable")
 
 
-# Up to 3.11 there is no co_version; 3.13 counts births, and 3.14 deaths.
+# Up to 3.11 there is no co_version; 3.13 counts births, and 3.14 deaths. Where they are few, a
+# breakpoint counts them.
 @pytest.mark.parametrize(
-    ("name", "kind"),
-    [(name, "names") for name in ("3.6", "3.10", "3.11", "3.12", "3.13", "3.14", "3.14t")]
-    + [(name, "lines") for name in ("3.9", "3.11", "3.13")],
+    ("name", "kind", "seconds_each"),
+    [(name, "names", 0.001) for name in ("3.6", "3.10", "3.11", "3.12", "3.13", "3.14", "3.14t")]
+    + [(name, "lines", 0.001) for name in ("3.9", "3.11", "3.13")]
+    + [("3.9", "names", 0.008), ("3.11", "names", 0.008), ("system", "lines", 0.008)],
 )
-def test_code_born_at_a_dead_ones_address_is_never_mistaken_for_it(record, name, kind):
-    profile = record("--rate", "2000", "--", interpreter(name), WORKLOADS / "rebirth.py", kind)
+def test_code_born_at_a_dead_ones_address_is_never_mistaken_for_it(
+    record, name, kind, seconds_each
+):
+    command = (interpreter(name), WORKLOADS / "rebirth.py", kind, seconds_each)
+    profile = record("--rate", "2000", "--", *command)
     assert profile.truth["addresses"] < profile.truth["versions"] / 4
 
     callees = [

@@ -8,7 +8,7 @@
 
 #include "base/containers.h"
 #include "cpython/layouts.h"
-#include "cpython/walk.h"
+#include "cpython/run.h"
 
 /* Made-up memory: a data stack of frames, all of one code object. Frame 0 is the root. */
 enum {
@@ -77,21 +77,57 @@ static void build(int minor, int depth)
 }
 
 static int depth_found;
+static int found_by_runs;
+static uint64_t digest; /* of the frames found, in order */
 
-static enum walk_result walk_all(void)
+static void note_frame(remote_addr code, uint32_t offset_bytes)
+{
+    depth_found++;
+    digest = (digest * 31 + code) * 31 + offset_bytes;
+}
+
+static void take_run(struct walk *walk, remote_addr landmark)
+{
+    struct run run;
+    struct run_frame frame;
+    uint32_t offset_bytes;
+    uint32_t count = 0;
+    if (!run_begin(&layout, walk, landmark, &run))
+        return;
+    while (run_peek(walk, &run, &frame) &&
+           run_locate(layout.code_bytecode, &frame, START_BYTES, BYTECODE_BYTES, &offset_bytes)) {
+        assert_int_not_equal(run.window_start + run.next, landmark);
+        note_frame(frame.code, offset_bytes);
+        run_advance(&run, &frame);
+        count++;
+    }
+    run_end(&run, count, walk);
+    found_by_runs += (int)count;
+}
+
+/* It takes runs only if there is a `landmark` for them to stop at. */
+static enum walk_result walk_past(remote_addr landmark)
 {
     static struct walk walk;
     walk_start(&walk, &thread);
-    for (depth_found = 0;;) {
+    for (digest = depth_found = found_by_runs = 0;;) {
         uint32_t offset_bytes = 0;
+        if (landmark && walk.steps)
+            take_run(&walk, landmark);
         enum walk_result result = walk_step(&memory, &layout, &walk);
         if (result == WALK_FRAME)
             result = walk_locate(&memory, &layout, &walk.frame, START_BYTES, BYTECODE_BYTES,
                                  &offset_bytes);
         if (result != WALK_FRAME && result != WALK_SKIP)
             return result;
-        depth_found += result == WALK_FRAME;
+        if (result == WALK_FRAME)
+            note_frame(walk.frame.code, offset_bytes);
     }
+}
+
+static enum walk_result walk_all(void)
+{
+    return walk_past(0);
 }
 
 static void test_the_deepest_stack_keeps_its_root_but_not_its_entry_frame(void **state)
@@ -195,6 +231,57 @@ static void test_a_blank_cframe_means_no_python_only_inside_the_thread_state(voi
     assert_true(py_thread_is_in_python(&(struct py_thread){.address = 0x9000, .cframe = 0xf000}));
 }
 
+static void test_runs_take_nearly_all_of_an_ordinary_stack(void **state)
+{
+    (void)state;
+    build(12, 300);
+    assert_int_equal(walk_past(frame_at(100)), WALK_END);
+    assert_int_equal(depth_found, 299);
+    assert_in_range(found_by_runs, 280, 298);
+}
+
+static int random_below(int limit)
+{
+    static uint64_t seed = 1;
+    seed = seed * 6364136223846793005ULL + 1442695040888963407ULL;
+    return (int)(seed >> 33) % limit;
+}
+
+static void disturb(int depth)
+{
+    int index = random_below(depth);
+    int kind = random_below(5);
+    if (kind == 0)
+        set_word(index, layout.frame_previous, frame_at(random_below(depth)));
+    else if (kind == 1)
+        set_word(index, layout.frame_previous, random_below(2) ? 0 : frame_at(index) - 4);
+    else if (kind == 2)
+        *field(index, layout.frame_owner) = (uint8_t)random_below(5);
+    else if (kind == 3 && layout_has(layout.frame_is_entry))
+        *field(index, layout.frame_is_entry) = 1;
+    else
+        set_offset(index, random_below(BYTECODE_BYTES + 8) - 4);
+}
+
+static void test_runs_change_nothing_that_a_walk_finds(void **state)
+{
+    (void)state;
+    for (int round = 0; round < 600; round++) {
+        int depth = 2 + random_below(100);
+        build(11 + round % 2, depth);
+        if (layout_has(layout.frame_is_entry))
+            *field(0, layout.frame_is_entry) = 1;
+        for (int i = random_below(4); i > 0; i--)
+            disturb(depth);
+        enum walk_result result = walk_all();
+        uint64_t expected = digest;
+        assert_int_equal(walk_past(frame_at(random_below(depth))), result);
+        assert_in_range(depth_found, 0, 4 * depth);
+        if (result == WALK_END)
+            assert_int_equal(digest, expected);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -203,6 +290,8 @@ int main(void)
         cmocka_unit_test(test_a_chain_past_the_step_limit_is_refused),
         cmocka_unit_test(test_neighbouring_frames_share_a_read),
         cmocka_unit_test(test_a_cycle_is_refused_within_a_few_laps),
+        cmocka_unit_test(test_runs_take_nearly_all_of_an_ordinary_stack),
+        cmocka_unit_test(test_runs_change_nothing_that_a_walk_finds),
         cmocka_unit_test(test_no_failed_read_gives_a_stack),
         cmocka_unit_test(test_an_end_that_is_no_entry_frame_is_no_root),
         cmocka_unit_test(test_a_suspended_generator_is_no_root),

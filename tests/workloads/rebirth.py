@@ -1,6 +1,6 @@
 """Makes, runs and frees code in a loop, so that each code object takes a dead one's place.
 
-Usage: rebirth.py names|lines
+Usage: rebirth.py names|lines [SECONDS_EACH]
 
 All versions of the code have names, files and line tables of equal length. A caller's name says
 what its callee must look like: call_0042 calls work_0042, which spins on line
@@ -17,7 +17,8 @@ import sys
 import time
 from types import FunctionType
 
-VERSIONS = 300
+SECONDS_EACH = float(sys.argv[2]) if sys.argv[2:] else 0.001
+VERSIONS = max(80, int(0.3 / SECONDS_EACH))
 PADDING = 200
 
 
@@ -49,7 +50,7 @@ def main(kind):
             blob = blob.replace(b"work_0000", b"work_%04d" % number)
         work = FunctionType(marshal.loads(blob), scope)
         addresses.add(id(work.__code__))
-        FunctionType(caller, scope)(work, time.process_time() + 0.001)
+        FunctionType(caller, scope)(work, time.process_time() + SECONDS_EACH)
         del work
         if "t" in sys.abiflags:
             gc.collect()  # a free-threaded build frees code objects only here

@@ -16,7 +16,7 @@ enum {
     ARGUMENT_REACH_BYTES = 64, /* from loading an argument to the call */
     WRAPPER_BYTES = 256,
     COLLECTOR_BYTES = 16384,
-    MAX_FUNCTIONS = 32,
+    MAX_PLACES = 32,
 };
 
 /* Nothing here knows where instructions start, so a match is only a candidate. */
@@ -69,41 +69,68 @@ static remote_addr next_callee(const struct runtime *runtime, const struct code 
     return 0;
 }
 
-static struct gc_hook find_phases(struct memory *memory, const struct runtime *runtime,
-                                  const struct code *code)
+struct search {
+    struct memory *memory;
+    const struct runtime *runtime;
+    remote_addr places[MAX_PLACES];
+    size_t place_count;
+    struct gc_hook start; /* the last call that was seen with each string */
+    struct gc_hook stop;
+};
+
+static void add_place(struct search *search, remote_addr address)
 {
-    struct gc_hook start = {0};
-    struct gc_hook stop = {0};
+    if (search->place_count < MAX_PLACES && is_code(search->runtime, address))
+        search->places[search->place_count++] = address;
+}
+
+static void add_callees(struct search *search, const struct code *code)
+{
+    for (size_t at = 0; at < MIN(WRAPPER_BYTES, code->size_bytes); at++)
+        if (code->bytes[at] == CALL || code->bytes[at] == JUMP)
+            add_place(search, operand(code, at + 1, true));
+}
+
+/* A compiler moves the parts of a function that it takes to be rare far away. */
+static void add_cold_parts(struct search *search, const struct code *code, size_t from)
+{
+    for (size_t at = from; at + 1 < MIN(from + WRAPPER_BYTES, code->size_bytes); at++) {
+        bool is_branch = code->bytes[at] == 0x0f && code->bytes[at + 1] >> 4 == 8;
+        remote_addr target = is_branch ? operand(code, at + 2, true) : 0;
+        if (target - code->address > code->size_bytes)
+            add_place(search, target);
+    }
+}
+
+static bool find_phases(struct search *search, const struct code *code)
+{
     for (size_t at = 0; at < code->size_bytes; at++) {
         remote_addr argument = loaded_argument(code, at);
         char text[sizeof("start")];
-        if (!argument || !memory_read(memory, argument, text, sizeof(text)))
+        if (!argument || !memory_read(search->memory, argument, text, sizeof(text)))
             continue;
-        if (memcmp(text, "start", sizeof("start")) == 0)
-            start = (struct gc_hook){next_callee(runtime, code, at), .start = argument};
+        remote_addr callee = next_callee(search->runtime, code, at);
+        if (memcmp(text, "start", sizeof("start")) == 0) {
+            search->start = (struct gc_hook){callee, .start = argument};
+            add_cold_parts(search, code, at);
+        }
         if (memcmp(text, "stop", sizeof("stop")) == 0)
-            stop = (struct gc_hook){next_callee(runtime, code, at), .stop = argument};
-        if (start.function && start.function == stop.function)
-            return (struct gc_hook){start.function, start.start, stop.stop};
+            search->stop = (struct gc_hook){callee, .stop = argument};
+        if (search->start.function && search->start.function == search->stop.function)
+            return true;
     }
-    return (struct gc_hook){0};
+    return false;
 }
 
 struct gc_hook hook_find_gc(struct memory *memory, const struct runtime *runtime)
 {
     AUTO(heap) struct code *code = xalloc(sizeof(*code));
-    remote_addr functions[MAX_FUNCTIONS] = {runtime->gc_collect};
-    size_t count = 1;
-    for (size_t i = 0; i < count; i++) {
-        code_read(memory, runtime, functions[i], code);
-        struct gc_hook hook = find_phases(memory, runtime, code);
-        if (hook.function)
-            return hook;
-        for (size_t at = 0; at < MIN(WRAPPER_BYTES, code->size_bytes) && count < MAX_FUNCTIONS;
-             at++)
-            if ((code->bytes[at] == CALL || code->bytes[at] == JUMP) &&
-                is_code(runtime, operand(code, at + 1, true)))
-                functions[count++] = operand(code, at + 1, true);
+    struct search search = {memory, runtime, {runtime->gc_collect}, .place_count = 1};
+    for (size_t i = 0; i < search.place_count; i++) {
+        code_read(memory, runtime, search.places[i], code);
+        if (find_phases(&search, code))
+            return (struct gc_hook){search.start.function, search.start.start, search.stop.stop};
+        add_callees(&search, code);
     }
     return (struct gc_hook){0};
 }

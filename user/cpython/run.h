@@ -69,10 +69,12 @@ static inline bool run_begin(const struct layout *layout, const struct walk *wal
 
 static inline bool run_peek(const struct walk *walk, const struct run *run, struct run_frame *out)
 {
-    uint64_t at = run->next & (WALK_PAGE_BYTES - 8);
-    __asm__ volatile("" : "+r"(at)); /* the verifier knows the bounds of this copy only */
-    if (at != run->next || at >= run->last || at < run->floor)
+    uint64_t at = run->next;
+    if (at % 8 || at >= WALK_PAGE_BYTES || at >= run->last || at < run->floor)
         return false;
+    __asm__ volatile(""
+                     : "+r"(at)); /* the verifier needs the mask, which the compiler would drop */
+    at &= WALK_PAGE_BYTES - 8;
     const char *frame = (const char *)walk->words + at;
     out->code = *(const uint64_t *)(frame + run->code) & ~(uint64_t)7;
     out->caller = *(const uint64_t *)(frame + run->previous);

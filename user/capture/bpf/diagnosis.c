@@ -118,8 +118,8 @@ static void check_collector(struct check **checks, struct process *process,
         checks_add(checks, "GC", VERDICT_UNTRIED, "needs the programs");
     else if (!hook)
         checks_add(checks, "GC", VERDICT_LIMITED,
-                   "inferred from samples: exact pauses need an x86-64 build that exports "
-                   "PyGC_Collect.");
+                   "inferred from samples: the function that runs gc.callbacks was not found. "
+                   "It needs an x86-64 build that exports its symbols.");
     else if (can_watch(process, hook, programs))
         checks_add(checks, "GC", VERDICT_OK, "exact: a hardware breakpoint shows the collector");
     else
