@@ -118,3 +118,16 @@ char *text_format_printable(const char *format, ...)
     free(text);
     return printable;
 }
+
+char *text_pattern(const char *text)
+{
+    char *pattern = xstrdup(text);
+    char *out = pattern;
+    for (const char *in = text; *in;) {
+        size_t digits = strspn(in, "0123456789");
+        *out++ = (char)(digits ? '*' : *in);
+        in += digits ? digits : 1;
+    }
+    *out = '\0';
+    return pattern;
+}

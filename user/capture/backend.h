@@ -7,6 +7,9 @@
 /* Each backend's own state begins with this. */
 struct capture {
     const struct backend *backend;
+    /* These are capture.c's. */
+    bool wants_tasks;
+    struct task_watch *tasks;
 };
 
 struct backend {

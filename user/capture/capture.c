@@ -1,7 +1,9 @@
 #include "capture/capture.h"
 
+#include "base/containers.h"
 #include "base/log.h"
 #include "capture/backend.h"
+#include "capture/task_watch.h"
 
 static const struct backend *const backends[BACKEND_CHOICE_COUNT] = {
     [BACKEND_BPF] = &bpf_backend,
@@ -21,7 +23,7 @@ struct error *backends_allowed(enum backend_choice choice, struct backend_list *
     return NULL;
 }
 
-struct error *capture_open(struct capture_options options, struct capture **out)
+static struct error *open_best(struct capture_options options, struct capture **out)
 {
     struct backend_list allowed;
     TRY(backends_allowed(options.backend, &allowed));
@@ -34,6 +36,13 @@ struct error *capture_open(struct capture_options options, struct capture **out)
     if (refusal)
         return TAKE(why_not);
     log_message("reading from outside, without BPF: %s", why_not->message);
+    return NULL;
+}
+
+struct error *capture_open(struct capture_options options, struct capture **out)
+{
+    TRY(open_best(options, out));
+    (*out)->wants_tasks = options.async_aware && options.mode == MODE_WALL;
     return NULL;
 }
 
@@ -54,12 +63,21 @@ struct error *capture_add_launched(struct capture *capture, int pid)
 
 struct error *capture_start(struct capture *capture, struct sink *sink)
 {
+    if (capture->wants_tasks) {
+        capture->tasks = task_watch_new(sink);
+        sink = task_watch_sink(capture->tasks);
+    }
     return capture->backend->start(capture, sink);
 }
 
 struct error *capture_poll(struct capture *capture, uint64_t deadline_ns)
 {
-    return capture->backend->poll(capture, deadline_ns);
+    if (!capture->tasks)
+        return capture->backend->poll(capture, deadline_ns);
+    uint64_t due_ns = task_watch_due_ns(capture->tasks);
+    TRY(capture->backend->poll(capture, MIN(deadline_ns, due_ns)));
+    task_watch_work(capture->tasks);
+    return NULL;
 }
 
 bool capture_has_targets(const struct capture *capture)
@@ -74,6 +92,9 @@ struct error *capture_finish(struct capture *capture)
 
 void capture_free(struct capture *capture)
 {
-    if (capture)
-        capture->backend->free(capture);
+    if (!capture)
+        return;
+    struct task_watch *tasks = capture->tasks;
+    capture->backend->free(capture);
+    task_watch_free(tasks);
 }

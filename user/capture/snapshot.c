@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "capture/discovery.h"
 #include "capture/snapshot_native.h"
+#include "capture/snapshot_tasks.h"
 #include "capture/thread_reader.h"
 #include "cpython/thread_names.h"
 #include "os/clock.h"
@@ -117,6 +118,9 @@ static struct error *add_process(struct snapshot *snapshot, struct process *proc
                                      .python = xstrdup(version),
                                      .python_path = TAKE(path),
                                      .threads = threads};
+    if (options.tasks)
+        entry.tasks =
+            snapshot_tasks_read(process, &python.runtime, snapshot->tables, options.full_filenames);
     arrput(snapshot->processes, entry);
     return NULL;
 }
@@ -201,6 +205,7 @@ struct error *snapshot_take(const int *pids, struct snapshot_options options, st
     AUTO(snapshot) struct snapshot *snapshot = xalloc(sizeof(*snapshot));
     snapshot->tables = tables_new();
     snapshot->has_variables = options.repr_limit_bytes;
+    snapshot->has_tasks = options.tasks;
     if (options.core_path) {
         AUTO(process) struct process *process = NULL;
         TRY(process_open_core(options.core_path, &process));

@@ -12,6 +12,7 @@ struct snapshot_options {
     bool full_filenames;
     bool native; /* C frames, for the threads that are asleep */
     bool all_native;
+    bool tasks;
     size_t repr_limit_bytes; /* 0 for no variables */
 };
 

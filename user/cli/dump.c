@@ -33,6 +33,7 @@ static struct error *dump(const struct arguments *arguments, int *status)
         .full_filenames = arguments->output.shape.full_filenames,
         .native = arguments->capture.native,
         .all_native = arguments->output.shape.all_native,
+        .tasks = arguments->capture.async_aware,
         .repr_limit_bytes = (size_t)arguments->locals_level * REPR_BYTES_PER_LEVEL,
     };
     AUTO(snapshot) struct snapshot *snapshot = NULL;
@@ -52,6 +53,8 @@ const struct command dump_command = {
             {"See where a process hangs", "sudo pybpfprof dump -p 1234"},
             {"With its workers, and the variables of each frame",
              "sudo pybpfprof dump -s -l -p 1234"},
+            {"What the tasks of an asyncio or gevent service wait for",
+             "sudo pybpfprof dump --async-aware -p 1234"},
             {"Every Python process in a container", "sudo pybpfprof dump --container 3f2a9c1b7d04"},
             {0},
         },

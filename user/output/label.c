@@ -42,14 +42,7 @@ char *label_command(const char *command)
 
 char *label_pattern(const char *text)
 {
-    AUTO(heap) char *pattern = xstrdup(text);
-    char *out = pattern;
-    for (const char *in = text; *in;) {
-        size_t digits = strspn(in, "0123456789");
-        *out++ = (char)(digits ? '*' : *in);
-        in += MAX(digits, 1);
-    }
-    *out = '\0';
+    AUTO(heap) char *pattern = text_pattern(text);
     return text_printable(pattern);
 }
 

@@ -36,6 +36,15 @@ static void write_frame(struct json *json, const struct snapshot *snapshot,
     json_end_object(json);
 }
 
+static void write_frames(struct json *json, const struct snapshot *snapshot,
+                         const struct snapshot_frame *frames)
+{
+    json_begin_array(json, "frames");
+    for (ptrdiff_t i = 0; i < arrlen(frames); i++)
+        write_frame(json, snapshot, &frames[i]);
+    json_end_array(json);
+}
+
 static void write_known_int(struct json *json, const char *key, bool known, int64_t value)
 {
     if (known)
@@ -71,6 +80,29 @@ static void write_wait(struct json *json, const struct snapshot_process *process
     json_end_object(json);
 }
 
+static void write_tasks(struct json *json, const struct snapshot *snapshot,
+                        const struct snapshot_tasks *groups)
+{
+    json_begin_array(json, "tasks");
+    for (const struct snapshot_tasks *group = groups; group < groups + arrlen(groups); group++) {
+        json_begin_object(json, NULL);
+        json_string(json, "kind", task_kind_names[group->kind]);
+        json_string(json, "name", group->name);
+        json_uint(json, "count", arrlenu(group->names));
+        json_begin_array(json, "names");
+        for (ptrdiff_t i = 0; i < arrlen(group->names); i++)
+            json_string(json, NULL, group->names[i]);
+        json_end_array(json);
+        json_string(json, "state", task_state_names[group->state]);
+        write_known_int(json, "thread_id", group->thread_ident, (int64_t)group->thread_ident);
+        write_known_int(json, "awaited_by", group->depth, (int64_t)group->parent);
+        json_bool(json, "in_cycle", group->in_cycle);
+        write_frames(json, snapshot, group->frames);
+        json_end_object(json);
+    }
+    json_end_array(json);
+}
+
 static void write_thread(struct json *json, const struct snapshot *snapshot,
                          const struct snapshot_process *process,
                          const struct snapshot_thread *thread)
@@ -85,16 +117,16 @@ static void write_thread(struct json *json, const struct snapshot *snapshot,
     write_known_int(json, "os_thread_id", thread->tid, thread->tid);
     json_bool(json, "active", thread->activity == ACTIVITY_ACTIVE);
     json_bool(json, "owns_gil", thread->gil);
-    json_begin_array(json, "frames");
-    for (ptrdiff_t i = 0; i < arrlen(thread->frames); i++)
-        write_frame(json, snapshot, &thread->frames[i]);
-    json_end_array(json);
+    write_frames(json, snapshot, thread->frames);
     json_null(json, "process_info");
     json_string(json, "activity", activity_names[thread->activity]);
     json_string(json, "evidence", evidence_names[thread->evidence]);
     write_wait(json, process, thread);
     if (process->container)
         json_string(json, "container", process->container);
+    /* The array has no place for what belongs to a whole process, so its oldest thread has it. */
+    if (snapshot->has_tasks)
+        write_tasks(json, snapshot, thread == process->threads ? process->tasks : NULL);
     json_end_object(json);
 }
 

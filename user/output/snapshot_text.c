@@ -1,12 +1,18 @@
 #include <inttypes.h>
 
 #include "base/containers.h"
+#include "base/figure.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "output/label.h"
 #include "output/snapshot.h"
 
 #define RULE "----------------------------------------"
+
+enum {
+    TASK_INDENT = 4,
+    MAX_INDENTED_DEPTH = 16,
+};
 
 PRINTF_LIKE(2, 3) static void write_line(FILE *file, const char *format, ...)
 {
@@ -99,6 +105,55 @@ static void write_thread(FILE *file, const struct tables *tables,
         write_frame(file, tables, &thread->frames[i]);
 }
 
+static char *task_state_text(const struct snapshot_process *process,
+                             const struct snapshot_tasks *tasks)
+{
+    const struct snapshot_thread *thread = snapshot_find_thread(process, tasks->thread_ident);
+    if (thread) {
+        AUTO(heap) char *id = id_text(thread);
+        return xformat("running in thread %s", id);
+    }
+    return xformat(
+        "%s%s", tasks->state == TASK_NOT_STARTED ? "not started" : task_state_names[tasks->state],
+        tasks->in_cycle ? ", in a cycle of awaits" : "");
+}
+
+static void write_group(FILE *file, const struct tables *tables,
+                        const struct snapshot_process *process, const struct snapshot_tasks *tasks)
+{
+    int indent = TASK_INDENT * (int)MIN(tasks->depth, MAX_INDENTED_DEPTH);
+    size_t count = arrlenu(tasks->names);
+    AUTO(heap) char *state = task_state_text(process, tasks);
+    AUTO(heap)
+    char *level =
+        tasks->depth > MAX_INDENTED_DEPTH ? xformat(", at depth %zu", tasks->depth) : xstrdup("");
+    write_line(file, "%*s%s%s %s%s (%s%s): \"%s\"", indent, "", tasks->depth ? "awaits " : "",
+               figure_count(count).text, task_kind_names[tasks->kind], plural(count), state, level,
+               tasks->name);
+    for (ptrdiff_t i = 0; i < arrlen(tasks->frames); i++) {
+        fprintf(file, "%*s", indent, "");
+        write_frame(file, tables, &tasks->frames[i]);
+    }
+}
+
+static void write_tasks(FILE *file, const struct tables *tables,
+                        const struct snapshot_process *process)
+{
+    static const char *const headings[TASK_KIND_COUNT] = {"Tasks", "Parked greenlets"};
+    size_t counts[TASK_KIND_COUNT] = {0};
+    const struct snapshot_tasks *groups = process->tasks;
+    for (ptrdiff_t i = 0; i < arrlen(groups); i++)
+        counts[groups[i].kind] += arrlenu(groups[i].names);
+    if (!groups)
+        fputs("\nNo tasks or parked greenlets were found.\n", file);
+    for (ptrdiff_t i = 0; i < arrlen(groups); i++) {
+        enum task_kind kind = groups[i].kind;
+        if (!i || kind != groups[i - 1].kind)
+            fprintf(file, "\n%s: %s\n", headings[kind], figure_count(counts[kind]).text);
+        write_group(file, tables, process, &groups[i]);
+    }
+}
+
 void snapshot_write_text(FILE *file, const struct snapshot *snapshot)
 {
     for (ptrdiff_t i = 0; i < arrlen(snapshot->processes); i++) {
@@ -114,5 +169,7 @@ void snapshot_write_text(FILE *file, const struct snapshot *snapshot)
         fputc('\n', file);
         for (ptrdiff_t j = 0; j < arrlen(process->threads); j++)
             write_thread(file, snapshot->tables, process, &process->threads[j]);
+        if (snapshot->has_tasks)
+            write_tasks(file, snapshot->tables, process);
     }
 }

@@ -24,13 +24,19 @@ static void release_frame(struct snapshot_frame *frame)
     arrfree(frame->variables);
 }
 
+const struct snapshot_thread *snapshot_find_thread(const struct snapshot_process *process,
+                                                   uint64_t ident)
+{
+    for (ptrdiff_t i = 0; ident && i < arrlen(process->threads); i++)
+        if (process->threads[i].ident == ident)
+            return &process->threads[i];
+    return NULL;
+}
+
 const struct snapshot_thread *snapshot_gil_holder(const struct snapshot_process *process,
                                                   const struct snapshot_thread *thread)
 {
-    for (ptrdiff_t i = 0; thread->wait.gil_holder && i < arrlen(process->threads); i++)
-        if (process->threads[i].ident == thread->wait.gil_holder)
-            return &process->threads[i];
-    return NULL;
+    return snapshot_find_thread(process, thread->wait.gil_holder);
 }
 
 void snapshot_wait_clear(struct snapshot_wait *wait)
@@ -75,11 +81,23 @@ void snapshot_thread_clear(struct snapshot_thread *thread)
     *thread = (struct snapshot_thread){0};
 }
 
+static void release_tasks(struct snapshot_tasks *tasks)
+{
+    for (ptrdiff_t i = 0; i < arrlen(tasks->names); i++)
+        free(tasks->names[i]);
+    arrfree(tasks->names);
+    arrfree(tasks->frames);
+    free(tasks->name);
+}
+
 static void release_process(struct snapshot_process *process)
 {
     for (ptrdiff_t i = 0; i < arrlen(process->threads); i++)
         snapshot_thread_clear(&process->threads[i]);
     arrfree(process->threads);
+    for (ptrdiff_t i = 0; i < arrlen(process->tasks); i++)
+        release_tasks(&process->tasks[i]);
+    arrfree(process->tasks);
     free(process->command);
     free(process->python);
     free(process->python_path);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "profile/event.h"
+#include "profile/task.h"
 
 struct snapshot_variable {
     char *name;
@@ -64,6 +65,20 @@ struct snapshot_thread {
     struct snapshot_frame *frames; /* top first */
 };
 
+/* Tasks with one stack, whose names differ at most in their numbers, and whose awaiters are alike
+ * in the same way. */
+struct snapshot_tasks {
+    enum task_kind kind;
+    enum task_state state;
+    char *name;    /* with a star for each number, unless all have the same */
+    char **names;  /* of each */
+    size_t depth;  /* 0 where no task awaits them */
+    size_t parent; /* otherwise the index of the group that does */
+    bool in_cycle; /* at depth 0 only because their awaiters are among those that they wait for */
+    uint64_t thread_ident;         /* of the thread that runs it, or 0 */
+    struct snapshot_frame *frames; /* top first */
+};
+
 struct snapshot_process {
     int pid;
     char *command;
@@ -73,17 +88,23 @@ struct snapshot_process {
     char *parent_command;
     char *container;                 /* NULL unless it is in one, and is here as part of a host */
     struct snapshot_thread *threads; /* oldest first */
+    struct snapshot_tasks *tasks;    /* each group, and then those that it waits for */
 };
 
 struct snapshot {
     struct tables *tables;
     bool has_variables;
+    bool has_tasks;
     struct snapshot_process *processes; /* in a tree, parents before their children */
 };
 
 /* Returns NULL unless `thread` waits for a GIL that another thread of `process` holds. */
 const struct snapshot_thread *snapshot_gil_holder(const struct snapshot_process *process,
                                                   const struct snapshot_thread *thread);
+
+/* Returns NULL if it has none of that ident. */
+const struct snapshot_thread *snapshot_find_thread(const struct snapshot_process *process,
+                                                   uint64_t ident);
 
 /* These release what it owns, and zero it. */
 void snapshot_wait_clear(struct snapshot_wait *wait);

@@ -1,0 +1,93 @@
+"""Keeps an event loop busy with short tasks, beside some that are parked.
+
+Usage: busy_tasks.py asyncio|gevent PARKED. For each line on stdin it prints how many steps it has
+made and the CPU time that they took. Every function calls only the one below it.
+"""
+
+import asyncio
+import os
+import sys
+import time
+
+steps = 0
+
+
+def answer():
+    if not os.read(0, 1):
+        os._exit(0)
+    print(steps, time.process_time(), flush=True)
+
+
+async def left_leaf():
+    await asyncio.sleep(0)
+
+
+async def right_leaf():
+    await asyncio.sleep(0)
+
+
+async def left():
+    await left_leaf()
+
+
+async def right():
+    await right_leaf()
+
+
+async def request():
+    await left()
+    await right()
+
+
+async def serve():
+    global steps
+    while True:
+        await asyncio.create_task(request(), name="request")
+        steps += 1
+
+
+async def receive(event):
+    await event.wait()
+
+
+async def connection(event):
+    await receive(event)
+
+
+async def with_asyncio(parked):
+    kept = [asyncio.create_task(serve(), name="serve") for _ in range(8)]
+    for i in range(parked):
+        kept.append(asyncio.create_task(connection(asyncio.Event()), name=f"parked-{i}"))
+        if i % 10 == 0:
+            await asyncio.sleep(0)
+    await asyncio.sleep(0)
+    asyncio.get_running_loop().add_reader(0, answer)
+    await asyncio.Event().wait()
+
+
+def with_gevent(parked):
+    import gevent.event
+    import gevent.socket
+
+    def serve():
+        global steps
+        while True:
+            gevent.spawn(gevent.sleep, 0).join()
+            steps += 1
+
+    def connection():
+        gevent.event.Event().wait()
+
+    kept = [gevent.spawn(connection) for _ in range(parked)]
+    for i, each in enumerate(kept):
+        each.name = f"parked-{i}"
+    kept += [gevent.spawn(serve) for _ in range(8)]
+    while True:
+        gevent.socket.wait_read(0)
+        answer()
+
+
+if sys.argv[1] == "gevent":
+    with_gevent(int(sys.argv[2]))
+else:
+    asyncio.run(with_asyncio(int(sys.argv[2])))

@@ -1,0 +1,84 @@
+#include "cpython/tracked.h"
+
+#include "base/containers.h"
+
+enum {
+    MAX_STEPS = 1 << 26,
+    MAX_SETBACKS = 2048,
+    LINK_FLAGS = 3,
+};
+
+/* PyGC_Head, which lies just before its object. */
+struct links {
+    remote_addr next;
+    remote_addr previous;
+};
+
+static void enter_list(struct tracked_walk *walk, size_t list)
+{
+    walk->list = list;
+    walk->depth = walk->floor = walk->setbacks = 0;
+    walk->trail[0] = list < TRACKED_LISTS ? walk->heads[list] : 0;
+}
+
+/* Objects only ever move to an older generation, so the youngest goes first. */
+bool tracked_start(struct tracked_walk *walk, const struct kinds *kinds, remote_addr interp)
+{
+    if (!layout_has(kinds->more.gc_generations))
+        return false;
+    *walk = (struct tracked_walk){0};
+    remote_addr gc = interp + kinds->layout.interp_gc;
+    for (size_t i = 0; i < TRACKED_LISTS - 1; i++)
+        walk->heads[i] = gc + kinds->more.gc_generations + i * kinds->more.gc_generation_size;
+    walk->heads[TRACKED_LISTS - 1] = gc + kinds->more.gc_frozen;
+    enter_list(walk, 0);
+    return true;
+}
+
+static bool is_head(const struct tracked_walk *walk, remote_addr node)
+{
+    for (size_t i = 0; i < TRACKED_LISTS; i++)
+        if (walk->heads[i] == node)
+            return true;
+    return false;
+}
+
+/* The end of the youngest list changes all the time, and a collection borrows the links of all that
+ * it examines. So a list is given up after so many steps back. */
+static void step_back(struct tracked_walk *walk)
+{
+    bool trail_ends = walk->depth == walk->floor;
+    if (++walk->setbacks > MAX_SETBACKS || (trail_ends && walk->depth)) {
+        walk->missed = true;
+        enter_list(walk, walk->list + 1);
+    } else if (!trail_ends) {
+        walk->depth--;
+    }
+}
+
+enum tracked_step tracked_next(struct tracked_walk *walk, struct memory *memory,
+                               remote_addr *object)
+{
+    for (; walk->list < TRACKED_LISTS; enter_list(walk, walk->list + 1)) {
+        if (++walk->steps > MAX_STEPS) {
+            walk->missed = true;
+            break;
+        }
+        remote_addr node = walk->trail[walk->depth % TRACKED_TRAIL];
+        remote_addr next = memory_pointer(memory, node) & ~(uint64_t)LINK_FLAGS;
+        if (is_head(walk, next))
+            continue;
+        struct links links;
+        if (!next || !memory_read(memory, next, &links, sizeof(links)) ||
+            (links.previous & ~(uint64_t)LINK_FLAGS) != node) {
+            step_back(walk);
+            return TRACKED_MOVED;
+        }
+        walk->trail[++walk->depth % TRACKED_TRAIL] = next;
+        if (walk->depth - walk->floor == TRACKED_TRAIL)
+            walk->floor++;
+        *object = next + sizeof(links);
+        return TRACKED_OBJECT;
+    }
+    return TRACKED_END;
+}
