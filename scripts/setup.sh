@@ -310,6 +310,7 @@ setup_bench() {
     py_spy_env
     setup_receivers
     conda_env austin austin=3.7.0
+    conda_env web python=3.13 django=6.0.3 gunicorn=25.3.0
 }
 
 setup_layouts() {
