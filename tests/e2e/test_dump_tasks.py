@@ -112,7 +112,6 @@ def test_a_task_that_blocks_its_loop_is_shown_running_and_the_next_not_started(s
 
 def busy(spawn, name, library):
     process = spawn(interpreter(name), WORKLOADS / "busy_tasks.py", library, 500)
-    print(file=process.stdin, flush=True)
     first_line(process)
     return process
 

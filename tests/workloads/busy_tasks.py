@@ -1,13 +1,12 @@
 """Keeps an event loop busy with short tasks, beside some that are parked.
 
-Usage: busy_tasks.py asyncio|gevent PARKED. For each line on stdin it prints how many steps it has
-made and the CPU time that they took. Every function calls only the one below it.
+Usage: busy_tasks.py asyncio|gevent PARKED. It prints how many requests it has served, once it is
+ready and then for each line on stdin.
 """
 
 import asyncio
 import os
 import sys
-import time
 
 steps = 0
 
@@ -15,7 +14,7 @@ steps = 0
 def answer():
     if not os.read(0, 1):
         os._exit(0)
-    print(steps, time.process_time(), flush=True)
+    print(steps, flush=True)
 
 
 async def left_leaf():
@@ -62,6 +61,7 @@ async def with_asyncio(parked):
             await asyncio.sleep(0)
     await asyncio.sleep(0)
     asyncio.get_running_loop().add_reader(0, answer)
+    print(steps, flush=True)
     await asyncio.Event().wait()
 
 
@@ -82,6 +82,8 @@ def with_gevent(parked):
     for i, each in enumerate(kept):
         each.name = f"parked-{i}"
     kept += [gevent.spawn(serve) for _ in range(8)]
+    gevent.sleep(0.01)
+    print(steps, flush=True)
     while True:
         gevent.socket.wait_read(0)
         answer()

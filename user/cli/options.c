@@ -527,6 +527,9 @@ const struct cli_option cli_options[] = {
      .help = "whole paths, not cut to the package"},
     {.name = "threads", .letter = 't', .commands = WRITERS, .flag = FLAG(output.options.threads),
      .help = "a root frame for each thread"},
+    {.name = "tasks", .commands = WRITERS, .flag = FLAG(output.options.tasks),
+     .help = "in raw and flamegraph, suspended tasks in place of threads; implies --async-aware "
+             "and wall mode"},
     {.name = "merge-processes", .commands = WRITERS, .flag = FLAG(output.options.merge_processes),
      .help = "no root frames for processes, so that a pool's workers add up"},
     {.name = "no-gc", .commands = WRITERS | COMMAND_DIFF | COMMAND_TOP,

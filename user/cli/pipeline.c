@@ -155,16 +155,32 @@ struct error *pipeline_open(const struct output_request *request, const char *su
     return NULL;
 }
 
+static bool draws_tasks(const struct pipeline *pipeline)
+{
+    for (ptrdiff_t i = 0; i < arrlen(pipeline->branches); i++)
+        if (pipeline->branches[i].output.options.tasks &&
+            pipeline->branches[i].format->can_show_tasks)
+            return true;
+    return false;
+}
+
 bool pipeline_prefers_wall(const struct pipeline *pipeline)
 {
     for (ptrdiff_t i = 0; i < arrlen(pipeline->branches); i++)
         if (pipeline->branches[i].format->prefers_wall)
             return true;
-    return false;
+    return draws_tasks(pipeline);
 }
 
 struct error *pipeline_check_mode(const struct pipeline *pipeline, enum mode mode)
 {
+    if (pipeline->branches[0].output.options.tasks && !draws_tasks(pipeline))
+        return error_new(ERROR_USAGE, "--tasks applies to flamegraph and raw. Add -o tasks.svg");
+    if (draws_tasks(pipeline) && mode != MODE_WALL)
+        return error_new(ERROR_USAGE,
+                         "suspended tasks are read only in wall mode, and this is %s mode. Record "
+                         "with --async-aware --mode wall",
+                         mode_names[mode]);
     for (ptrdiff_t i = 0; i < arrlen(pipeline->branches); i++)
         if (mode == MODE_MEMORY && pipeline->branches[i].format->needs_time)
             return error_new(ERROR_USAGE,
@@ -232,6 +248,9 @@ void pipeline_finish(struct pipeline *pipeline)
 static bool report_branches(const struct pipeline *pipeline, bool mentions_stdout,
                             const char *suffix)
 {
+    if (draws_tasks(pipeline) && !pipeline->profile->tasks)
+        log_message("there are no suspended tasks to draw. They are recorded with --async-aware, "
+                    "in a program that uses asyncio or greenlet");
     bool all_written = true;
     for (ptrdiff_t i = 0; i < arrlen(pipeline->branches); i++) {
         const struct branch *branch = &pipeline->branches[i];

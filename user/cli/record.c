@@ -68,7 +68,9 @@ static struct error *sample(const struct run *run)
 
 static struct error *record(const struct arguments *arguments, int *status)
 {
-    __attribute__((cleanup(run_release))) struct run run = {.arguments = arguments};
+    struct arguments implied = *arguments;
+    implied.capture.async_aware |= arguments->output.options.tasks;
+    __attribute__((cleanup(run_release))) struct run run = {.arguments = &implied};
     TRY(start(&run));
 
     struct error *error = session_stop(run.session, sample(&run));

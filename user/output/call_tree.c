@@ -3,8 +3,13 @@
 #include <string.h>
 
 #include "base/containers.h"
+#include "base/text.h"
 #include "output/label.h"
 #include "output/roots.h"
+
+enum {
+    TASK_UNIT_NS = 1000, /* in nanoseconds, a day of many tasks would overflow a weight */
+};
 
 /* The tree's tables hold frames that are only a kind, a label and a file, so that interning merges
  * the stacks that look alike. */
@@ -20,6 +25,52 @@ static frame_id add_labelled(struct tables *tables, enum frame_kind kind, char *
     return tables_add_frame(tables, frame);
 }
 
+struct merger {
+    struct tables *tables;
+    const struct profile *profile;
+    const frame_id *labelled; /* by the profile's frame_id */
+    frame_id *frames;         /* stb_ds array, to work in */
+    int64_t *weights;         /* stb_ds array, by stack_id */
+};
+
+static void add_weight(struct merger *merger, stack_id root, stack_id from, int64_t weight)
+{
+    stack_id stack = root;
+    tables_stack_frames(merger->profile->tables, from, &merger->frames);
+    for (size_t at = 0; at < arrlenu(merger->frames); at++)
+        stack = tables_add_stack(merger->tables, stack, merger->labelled[merger->frames[at]]);
+    while (arrlenu(merger->weights) <= stack)
+        arrput(merger->weights, 0);
+    merger->weights[stack] += weight;
+}
+
+static void add_threads(struct merger *merger, struct output_options options)
+{
+    const struct tally *tallies = merger->profile->tallies;
+    AUTO(heap) stack_id *roots = roots_add(merger->tables, merger->profile, options);
+    for (size_t i = 0; i < hmlenu(tallies); i++)
+        add_weight(merger, roots[tallies[i].key.thread], tallies[i].key.stack,
+                   tallies[i].total.weight);
+}
+
+static void add_tasks(struct merger *merger, struct output_options options)
+{
+    const struct profile *profile = merger->profile;
+    AUTO(heap) stack_id *roots = roots_add_processes(merger->tables, profile, options);
+    double room = (double)(INT64_MAX / 2);
+    for (size_t i = 0; i < hmlenu(profile->tasks); i++) {
+        const struct task_tally *tally = &profile->tasks[i];
+        AUTO(heap)
+        char *label = text_format_printable(MARKER_TASK_START "%s>",
+                                            tables_string(profile->tables, tally->key.pattern));
+        stack_id root = tables_add_stack(merger->tables, roots[tally->key.process],
+                                         tables_add_marker(merger->tables, label));
+        double weight = MIN(tally->value / TASK_UNIT_NS, room);
+        room -= weight;
+        add_weight(merger, root, tally->key.stack, (int64_t)weight);
+    }
+}
+
 /* Returns the weight of each stack that it adds to `tables`, as an stb_ds array. */
 static int64_t *merge_stacks(struct tables *tables, const struct profile *profile,
                              struct output_options options)
@@ -32,23 +83,13 @@ static int64_t *merge_stacks(struct tables *tables, const struct profile *profil
                                     tables_string(from, frame.file));
     }
 
-    AUTO(heap) stack_id *roots = roots_add(tables, profile, options);
-    int64_t *weights = NULL;
-    arrput(weights, 0);
-    AUTO(array) frame_id *frames = NULL;
-    for (size_t i = 0; i < hmlenu(profile->tallies); i++) {
-        const struct tally *tally = &profile->tallies[i];
-        stack_id stack = roots[tally->key.thread];
-        tables_stack_frames(from, tally->key.stack, &frames);
-        for (size_t at = 0; at < arrlenu(frames); at++)
-            stack = tables_add_stack(tables, stack, labelled[frames[at]]);
-        while (arrlenu(weights) <= stack)
-            arrput(weights, 0);
-        weights[stack] += tally->total.weight;
-    }
-    while (arrlenu(weights) < tables_stack_count(tables))
-        arrput(weights, 0);
-    return weights;
+    struct merger merger = {tables, profile, labelled, NULL, NULL};
+    (options.tasks ? add_tasks : add_threads)(&merger, options);
+    arrfree(merger.frames);
+    do
+        arrput(merger.weights, 0);
+    while (arrlenu(merger.weights) < tables_stack_count(tables));
+    return merger.weights;
 }
 
 struct call {
@@ -127,7 +168,8 @@ struct call_tree *call_tree_new(const struct profile *profile, struct output_opt
             .own = (uint64_t)MAX(weights[id], 0),
         };
     }
-    count_samples(nodes, profile->start.mode == MODE_MEMORY ? 1 : MAX(profile->start.period_ns, 1));
+    uint64_t period = profile->start.period_ns / (options.tasks ? TASK_UNIT_NS : 1);
+    count_samples(nodes, profile->start.mode == MODE_MEMORY ? 1 : MAX(period, 1));
     for (stack_id id = (stack_id)count - 1; id; id--)
         nodes[places[tables_stack(tables, id).caller]].total += nodes[places[id]].total;
     return tree;

@@ -184,10 +184,13 @@ static void finish(struct output *output)
     AUTO(heap)
     char *with_gc =
         xformat("%s, %.1f%% in GC", run, percent(profile->gc.weight, profile->all.weight));
+    AUTO(heap) char *of_tasks = xformat("suspended tasks, beside %s", run);
     struct flamegraph graph = {
         .tree = tree,
         .title = target,
-        .subtitle = profile->gc.samples && !is_memory ? with_gc : run,
+        .subtitle = output->options.tasks               ? of_tasks
+                    : profile->gc.samples && !is_memory ? with_gc
+                                                        : run,
         .unit = is_memory ? "bytes" : "samples",
     };
     flamegraph_write(output->file, &graph);
@@ -197,5 +200,6 @@ const struct output_format flamegraph_format = {
     .name = "flamegraph",
     .extension = ".svg",
     .description = "a flame graph with zoom and search, for a browser",
+    .can_show_tasks = true,
     .finish = finish,
 };

@@ -18,6 +18,7 @@ enum sort_key {
 struct output_options {
     bool threads;         /* a root frame for each thread */
     bool merge_processes; /* none for processes, even in a run of several */
+    bool tasks;           /* suspended tasks in place of threads, in a format that can */
     enum sort_key sort;
     size_t limit;      /* rows of the text table; 0 for all */
     bool no_summary;   /* the table without its legend and hot spots */
@@ -43,6 +44,7 @@ struct output_format {
     bool needs_time;   /* it cannot show weights that are bytes */
     bool prefers_wall; /* `record` takes wall mode for it, unless a mode is given */
     bool shows_source;
+    bool can_show_tasks;
     /* Optional: a format that needs only totals has no use for single events. */
     void (*take)(struct output *output, const struct event *event);
     /* Called once, after EVENT_END. Writes what is left and releases `state`. */

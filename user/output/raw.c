@@ -45,5 +45,6 @@ const struct output_format raw_format = {
     .name = "raw",
     .extension = ".folded",
     .description = "folded stacks, for flamegraph.pl and its kin",
+    .can_show_tasks = true,
     .finish = finish,
 };

@@ -12,10 +12,10 @@ static stack_id add_marker(struct tables *tables, stack_id caller, char *owned_l
     return tables_add_stack(tables, caller, tables_add_marker(tables, label));
 }
 
-stack_id *roots_add(struct tables *tables, const struct profile *profile,
-                    struct output_options options)
+stack_id *roots_add_processes(struct tables *tables, const struct profile *profile,
+                              struct output_options options)
 {
-    AUTO(heap) stack_id *of_process = xalloc(arrlenu(profile->processes) * sizeof(*of_process));
+    stack_id *of_process = xalloc(arrlenu(profile->processes) * sizeof(*of_process));
     bool shows_processes = profile->start.several_processes && !options.merge_processes;
     for (process_id id = 1; shows_processes && id < arrlenu(profile->processes); id++) {
         const struct profile_process *process = &profile->processes[id];
@@ -23,7 +23,13 @@ stack_id *roots_add(struct tables *tables, const struct profile *profile,
             tables, of_process[process->parent],
             text_format_printable("process %" PRId32 ":\"%s\"", process->pid, process->command));
     }
+    return of_process;
+}
 
+stack_id *roots_add(struct tables *tables, const struct profile *profile,
+                    struct output_options options)
+{
+    AUTO(heap) stack_id *of_process = roots_add_processes(tables, profile, options);
     stack_id *roots = xalloc(arrlenu(profile->threads) * sizeof(*roots));
     for (thread_id id = 1; id < arrlenu(profile->threads); id++) {
         roots[id] = of_process[profile->threads[id].process];

@@ -8,3 +8,7 @@
  * 0, by thread_id. The caller frees the array. */
 stack_id *roots_add(struct tables *tables, const struct profile *profile,
                     struct output_options options);
+
+/* Likewise by process_id, with none for threads. */
+stack_id *roots_add_processes(struct tables *tables, const struct profile *profile,
+                              struct output_options options);

@@ -9,6 +9,7 @@
 #include "output/summary_gc.h"
 #include "output/summary_processes.h"
 #include "output/summary_stalls.h"
+#include "output/summary_tasks.h"
 #include "output/summary_waits.h"
 #include "profile/findings.h"
 
@@ -171,7 +172,8 @@ static void write_findings(FILE *file, const struct analysis *analysis)
 /* The findings come last, where a terminal leaves them in view. */
 static void write_account(FILE *file, const struct profile *profile, size_t thread_rows)
 {
-    if ((!profile->all.samples && !profile->stalls) || profile->start.mode == MODE_MEMORY) {
+    if ((!profile->all.samples && !profile->stalls && !profile->tasks) ||
+        profile->start.mode == MODE_MEMORY) {
         summary_write_processes(file, profile, NULL, thread_rows);
         write_tick_account(file, profile);
         return;
@@ -181,6 +183,7 @@ static void write_account(FILE *file, const struct profile *profile, size_t thre
         summary_write_waits(file, analysis, thread_rows);
     summary_write_processes(file, profile, analysis, thread_rows);
     summary_write_gc(file, analysis);
+    summary_write_tasks(file, analysis, thread_rows);
     summary_write_stalls(file, analysis, thread_rows);
     write_tick_account(file, profile);
     write_findings(file, analysis);

@@ -91,6 +91,16 @@ struct stall_tally {
 
 void stall_tally_add(struct stall_tally *sum, const struct stall_tally *more);
 
+/* The suspended tasks of one process that have one stack, and names that are alike. */
+struct task_tally {
+    struct task_key {
+        process_id process;
+        stack_id stack;    /* in the profile's tables */
+        string_id pattern; /* text_pattern() of their names */
+    } key;
+    double value; /* nanoseconds. A million tasks would fill an integer in three hours */
+};
+
 /* Only profile.c writes to this. */
 struct profile {
     struct start_event start;
@@ -116,6 +126,7 @@ struct profile {
     struct blame *blame_by_waiter;
 
     struct stall_tally *stalls; /* stb_ds hash map */
+    struct task_tally *tasks;   /* likewise; they are no part of any other total */
 
     uint64_t sampled_ticks;
     uint64_t losses[LOSS_COUNT];
