@@ -77,7 +77,7 @@ def write_zip(path: Path, tree: Tree) -> None:
             archive.writestr(entry, file.data, zipfile.ZIP_DEFLATED)
 
 
-def write_wheel(out: Path, tag: str, programs: Tree, shared: Tree, licences: Tree) -> None:
+def write_wheel(out: Path, tags: list[str], programs: Tree, shared: Tree, licences: Tree) -> None:
     """pip puts a wheel's scripts on PATH as they are, so no Python starts before the program."""
     info = f"{NAME}.dist-info"
     metadata = [
@@ -90,7 +90,8 @@ def write_wheel(out: Path, tag: str, programs: Tree, shared: Tree, licences: Tre
         "",
         (ROOT / "README.md").read_text(),
     ]
-    wheel = f"Wheel-Version: 1.0\nGenerator: {NAME}\nRoot-Is-Purelib: false\nTag: py3-none-{tag}\n"
+    wheel = f"Wheel-Version: 1.0\nGenerator: {NAME}\nRoot-Is-Purelib: false\n"
+    wheel += "".join(f"Tag: py3-none-{tag}\n" for tag in tags)
     tree = below(f"{NAME}.data/scripts", programs) | below(f"{NAME}.data/data", shared)
     tree |= below(f"{info}/licenses", licences)
     tree[f"{info}/METADATA"] = File("\n".join(metadata).encode())
@@ -101,7 +102,7 @@ def write_wheel(out: Path, tag: str, programs: Tree, shared: Tree, licences: Tre
         digest = base64.urlsafe_b64encode(hashlib.sha256(file.data).digest()).rstrip(b"=")
         record += f"{name},sha256={digest.decode()},{len(file.data)}\n"
     tree[f"{info}/RECORD"] = File(f"{record}{info}/RECORD,,\n".encode())
-    write_zip(out / f"{NAME}-py3-none-{tag}.whl", tree)
+    write_zip(out / f"{NAME}-py3-none-{'.'.join(tags)}.whl", tree)
 
 
 def debian_file(name: str, **fields: object) -> File:
@@ -167,15 +168,16 @@ def licences_of(packages: list[str]) -> Tree:
 def write_linux(release: Path, out: Path, archives: list[Path]) -> None:
     shared = read_tree(release / "tree", "share")
     libraries = [*map(owner, archives), "libstb-dev"]
-    for link, suffix, tag, packages in (
-        ("glibc", "", f"manylinux_{GLIBC.replace('.', '_')}", libraries),
-        ("static", "-static", "musllinux_1_1", [*libraries, "libc6-dev"]),
+    # Where both wheels would do, pip prefers the newer glibc.
+    for link, suffix, systems, packages in (
+        ("glibc", "", [f"manylinux_{GLIBC.replace('.', '_')}"], libraries),
+        ("static", "-static", ["manylinux_2_17", "musllinux_1_2"], [*libraries, "libc6-dev"]),
     ):
         programs, licences = read_tree(release / link, "pybpfprof"), licences_of(packages)
         name = f"{NAME}-linux-{MACHINE}{suffix}"
         tree = below("bin", programs) | shared | below("share/doc/pybpfprof", licences)
         write_tar(out / f"{name}.tar.gz", below(name, tree))
-        write_wheel(out, f"{tag}_{MACHINE}", programs, shared, licences)
+        write_wheel(out, [f"{system}_{MACHINE}" for system in systems], programs, shared, licences)
         if link == "glibc":
             write_deb(out, debian_contents(programs["pybpfprof"], shared, licences))
 
@@ -184,7 +186,7 @@ def write_windows(release: Path, out: Path) -> None:
     programs, licences = read_tree(release, "pybpfprof.exe"), licences_of(WINDOWS_LIBRARIES)
     texts = {f"{name}.txt": file for name, file in licences.items()}
     write_zip(out / f"{NAME}-windows-x86_64.zip", programs | texts)
-    write_wheel(out, "win_amd64", programs, {}, licences)
+    write_wheel(out, ["win_amd64"], programs, {}, licences)
 
 
 def main() -> None:

@@ -1,0 +1,42 @@
+"""What `make dist` has made, and roots of the tests' own to install it in."""
+
+import subprocess
+
+from harness import BINARY, CACHE
+from readers import run_quietly
+
+DIST = BINARY.parent / "dist"
+
+
+def released(pattern):
+    found = list(DIST.glob(pattern))
+    assert len(found) == 1, f"{DIST} has {len(found)} of {pattern}: run `make dist`"
+    return found[0]
+
+
+def old_glibc():
+    (sysroot,) = CACHE.glob("envs/glibc/*/sysroot")
+    return sysroot
+
+
+def dpkg(root, *arguments):
+    """The root's database knows of no other package, and its scripts run with the host's shell."""
+    (root / "var/lib/dpkg").mkdir(parents=True, exist_ok=True)
+    options = [f"--root={root}", "--log=/dev/null", "--force-depends", "--force-script-chrootless"]
+    subprocess.run(["dpkg", *options, *arguments], check=True)
+
+
+def inside(root):
+    """The start of a command that sees only `root`, /proc and /sys. Its mounts end with it."""
+    enter = (
+        'mount -m --rbind /proc "$0/proc"; mount -m --rbind /sys "$0/sys"; exec chroot "$0" "$@"'
+    )
+    return ["unshare", "--mount", "sh", "-ec", enter, root]
+
+
+def unpack(archive, directory):
+    run_quietly("tar", "-xf", archive, "-C", directory, "--strip-components=1")
+
+
+def files_in(directory):
+    return {str(path.relative_to(directory)) for path in directory.rglob("*") if path.is_file()}
