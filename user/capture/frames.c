@@ -7,6 +7,8 @@
 
 enum {
     MAX_REMEMBERED = 1 << 14,
+    MAX_PACKAGE_DEPTH = 32,
+    MAX_PATH_BYTES = 4096,
     EPOCH_CODES = 1 << 15,
     EPOCH_STRINGS = 1 << 17, /* each request of a server can bring the name of a new task */
     EPOCH_CODE_BYTES = 32 << 20,
@@ -20,6 +22,8 @@ void packages_clear(struct packages *packages)
 static bool is_package(struct packages *packages, struct process *process, const char *path,
                        size_t length)
 {
+    if (length > MAX_PATH_BYTES)
+        return false;
     if (shlen(packages->directories) > MAX_REMEMBERED)
         packages_clear(packages);
     if (!packages->directories)
@@ -38,8 +42,9 @@ const char *packages_short_path(struct packages *packages, struct process *proce
 {
     if (path[0] == '<')
         return path;
-    for (size_t at = strlen(path); at-- > 0;)
-        if (filename_is_separator(path[at]) && !is_package(packages, process, path, at))
+    for (size_t at = strlen(path), depth = 0; at-- > 0;)
+        if (filename_is_separator(path[at]) &&
+            (depth++ == MAX_PACKAGE_DEPTH || !is_package(packages, process, path, at)))
             return path + at + 1;
     return path;
 }

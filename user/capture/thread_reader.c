@@ -2,6 +2,7 @@
 
 #include "base/containers.h"
 #include "base/units.h"
+#include "capture/ration.h"
 #include "capture/states.h"
 #include "cpython/locals.h"
 #include "cpython/repr.h"
@@ -39,8 +40,11 @@ struct located_thread *threads_locate(struct process *process, const struct runt
             arrput(threads, (struct located_thread){.ident = ident});
             arrput(identities, ((struct thread_identity){ident, states[i].native_id, 0}));
         }
-        struct located_thread *thread = &threads[hmgeti(known, ident)];
-        arrins(thread->states, 0, states[i].address);
+    }
+    for (ptrdiff_t i = 0; i < arrlen(states); i++) {
+        ptrdiff_t index = hmgeti(known, states[i].ident);
+        if (index >= 0)
+            arrput(threads[index].states, states[i].address);
     }
     hmfree(known);
 
@@ -101,12 +105,13 @@ static void describe_calls(const struct thread_reader *reader, const struct py_s
         remote_addr key;
         struct function *value;
     } *functions = NULL;
+    struct ration ration = {0};
     for (ptrdiff_t i = 0; i < arrlen(stack->calls); i++) {
         const struct py_call *call = &stack->calls[i];
         struct function *function = hmget(functions, call->code.address);
         if (!function) {
-            function = function_load(process_memory(reader->process), &reader->runtime->layout,
-                                     &call->code, NULL);
+            function = ration_load_function(&ration, process_memory(reader->process),
+                                            &reader->runtime->layout, &call->code, NULL);
             hmput(functions, call->code.address, function);
         }
         arrput(*frames, describe_call(reader, call, function));

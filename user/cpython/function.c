@@ -11,7 +11,7 @@ enum {
 };
 
 /* A longer part is cut here. A function of 100,000 lines has a line table of about 2 MiB. */
-static const uint32_t part_limit_bytes[PART_COUNT] = {16 << 10, 16 << 10, 32 << 20};
+static const uint32_t part_limit_bytes[PART_COUNT] = {16 << 10, 16 << 10, 6 << 20};
 
 /* A freed object keeps its fields while its strings are reused. Its reference count gives it away:
  * that is 0, or has been overwritten by the allocator's pointer to the next free block. */
@@ -42,7 +42,8 @@ static uint8_t *fetch_part(struct memory *memory, const struct layout *layout,
         return NULL;
 
     uint32_t size_bytes = MIN(span.size_bytes, part_limit_bytes[part]);
-    AUTO(heap) uint8_t *data = xalloc(size_bytes);
+    AUTO(heap)
+    uint8_t *data = xrealloc(NULL, size_bytes + 1); /* untouched if the read is refused */
     if (!memory_read(memory, span.data, data, size_bytes) || !is_alive(memory, layout, header))
         return NULL;
     *out = (struct copied_part){.data = data, .size_bytes = size_bytes, .width = span.width};

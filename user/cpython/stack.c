@@ -11,17 +11,35 @@ enum {
     MAX_WATCHED_INTERPRETERS = 64,
 };
 
+struct visit {
+    remote_addr key;
+};
+
+static void visits_cleanup(struct visit **visits)
+{
+    hmfree(*visits);
+}
+
+/* A list that loops, or is too long, ends there. */
+static bool may_visit(struct visit **visits, remote_addr address)
+{
+    if (!address || hmlen(*visits) == MAX_LIST_STEPS || hmgeti(*visits, address) >= 0)
+        return false;
+    hmputs(*visits, (struct visit){address});
+    return true;
+}
+
 /* Returns false if it met a state that was being freed. */
 static bool list_once(struct memory *memory, const struct runtime *runtime, struct py_thread **out)
 {
     const struct layout *layout = &runtime->layout;
     struct thread_buffer buffer = {0};
-    int steps = 0;
+    AUTO(visits) struct visit *visits = NULL;
     remote_addr interp = memory_pointer(memory, runtime->interpreters);
-    for (; interp && steps++ < MAX_LIST_STEPS;
+    for (; may_visit(&visits, interp);
          interp = memory_pointer(memory, interp + layout->interp_next)) {
         struct py_thread thread = {.next = memory_pointer(memory, interp + layout->interp_threads)};
-        while (thread.next && steps++ < MAX_LIST_STEPS) {
+        while (may_visit(&visits, thread.next)) {
             if (!py_thread_read(memory, layout, thread.next, &buffer, &thread) ||
                 thread.interp != interp)
                 return false;

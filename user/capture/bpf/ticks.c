@@ -7,18 +7,26 @@
 #include <unistd.h>
 
 #include "base/containers.h"
+#include "base/log.h"
 #include "capture/bpf/perf.h"
 
 /* In mean periods. Their reciprocals add up to 1. */
 static const double timer_periods[] = {1.6180339887498949, 2.6180339887498949};
 
-struct ticks {
-    int *fds; /* for each online CPU, one of each timer */
+struct cpu {
+    int *fds;          /* one of each timer; NULL while it is offline */
+    uint64_t count_ns; /* of the first, as last seen */
 };
 
-static uint64_t timer_period_ns(size_t index, uint64_t period_ns)
+struct ticks {
+    struct cpu *cpus; /* stb_ds array of all that can be online */
+    uint64_t period_ns;
+    int program_fd;
+};
+
+static uint64_t timer_period_ns(const struct ticks *ticks, size_t timer)
 {
-    return (uint64_t)((double)period_ns * timer_periods[index % COUNT_OF(timer_periods)]);
+    return (uint64_t)((double)ticks->period_ns * timer_periods[timer]);
 }
 
 static struct error *open_error(int code)
@@ -34,26 +42,56 @@ static struct error *open_error(int code)
                      strerror(code));
 }
 
+static void close_timers(struct cpu *cpu)
+{
+    for (ptrdiff_t i = 0; i < arrlen(cpu->fds); i++)
+        close(cpu->fds[i]);
+    arrfree(cpu->fds);
+    cpu->count_ns = 0;
+}
+
+/* Returns 0 or an errno, which is ENODEV for a CPU that is offline. */
+static int open_timers(struct ticks *ticks, int index)
+{
+    for (size_t timer = 0; timer < COUNT_OF(timer_periods); timer++) {
+        struct perf_event_attr attributes = {
+            .type = PERF_TYPE_SOFTWARE,
+            .config = PERF_COUNT_SW_CPU_CLOCK,
+            .sample_period = timer_period_ns(ticks, timer),
+            .exclude_idle = 1,
+        };
+        int fd = perf_open(attributes, -1, index);
+        if (fd < 0) {
+            int code = errno;
+            close_timers(&ticks->cpus[index]);
+            return code;
+        }
+        arrput(ticks->cpus[index].fds, fd);
+    }
+    return 0;
+}
+
+static struct error *give_program(const struct cpu *cpu, int program_fd)
+{
+    for (ptrdiff_t i = 0; i < arrlen(cpu->fds); i++)
+        if (ioctl(cpu->fds[i], PERF_EVENT_IOC_SET_BPF, program_fd) != 0)
+            return open_error(errno);
+    return NULL;
+}
+
 struct error *ticks_open(uint64_t period_ns, struct ticks **out)
 {
     AUTO(ticks) struct ticks *ticks = xalloc(sizeof(*ticks));
-    for (int cpu = 0; cpu < libbpf_num_possible_cpus(); cpu++) {
-        for (size_t timer = 0; timer < COUNT_OF(timer_periods); timer++) {
-            struct perf_event_attr attributes = {
-                .type = PERF_TYPE_SOFTWARE,
-                .config = PERF_COUNT_SW_CPU_CLOCK,
-                .sample_period = timer_period_ns(timer, period_ns),
-                .exclude_idle = 1,
-            };
-            int fd = perf_open(attributes, -1, cpu);
-            if (fd < 0 && errno == ENODEV && timer == 0)
-                break; /* the CPU is offline */
-            if (fd < 0)
-                return open_error(errno);
-            arrput(ticks->fds, fd);
-        }
+    ticks->period_ns = period_ns;
+    bool has_timers = false;
+    for (int index = 0; index < libbpf_num_possible_cpus(); index++) {
+        arrput(ticks->cpus, (struct cpu){0});
+        int code = open_timers(ticks, index);
+        if (code && code != ENODEV)
+            return open_error(code);
+        has_timers |= !code;
     }
-    if (!ticks->fds)
+    if (!has_timers)
         return open_error(ENODEV);
     *out = TAKE(ticks);
     return NULL;
@@ -61,17 +99,43 @@ struct error *ticks_open(uint64_t period_ns, struct ticks **out)
 
 struct error *ticks_start(struct ticks *ticks, int program_fd)
 {
-    for (ptrdiff_t i = 0; i < arrlen(ticks->fds); i++)
-        if (ioctl(ticks->fds[i], PERF_EVENT_IOC_SET_BPF, program_fd) != 0)
-            return open_error(errno);
+    ticks->program_fd = program_fd;
+    for (ptrdiff_t i = 0; i < arrlen(ticks->cpus); i++)
+        TRY(give_program(&ticks->cpus[i], program_fd));
     return NULL;
+}
+
+/* When a CPU goes offline its events stop for good, and their clocks with them. */
+static bool is_ticking(struct cpu *cpu)
+{
+    uint64_t before_ns = cpu->count_ns;
+    return cpu->fds && read(cpu->fds[0], &cpu->count_ns, sizeof(cpu->count_ns)) > 0 &&
+           cpu->count_ns != before_ns;
+}
+
+void ticks_tend(struct ticks *ticks)
+{
+    for (int index = 0; index < arrlen(ticks->cpus); index++) {
+        struct cpu *cpu = &ticks->cpus[index];
+        if (is_ticking(cpu))
+            continue;
+        close_timers(cpu);
+        if (open_timers(ticks, index) != 0)
+            continue;
+        AUTO(error) struct error *error = give_program(cpu, ticks->program_fd);
+        log_message("CPU %d has come online. %s", index,
+                    error ? error->message : "It is sampled from now on.");
+    }
 }
 
 void ticks_set_period(struct ticks *ticks, uint64_t period_ns)
 {
-    for (size_t i = 0; i < arrlenu(ticks->fds); i++) {
-        uint64_t timer_ns = timer_period_ns(i, period_ns);
-        ioctl(ticks->fds[i], PERF_EVENT_IOC_PERIOD, &timer_ns);
+    ticks->period_ns = period_ns;
+    for (ptrdiff_t i = 0; i < arrlen(ticks->cpus); i++) {
+        for (size_t timer = 0; timer < arrlenu(ticks->cpus[i].fds); timer++) {
+            uint64_t timer_ns = timer_period_ns(ticks, timer);
+            ioctl(ticks->cpus[i].fds[timer], PERF_EVENT_IOC_PERIOD, &timer_ns);
+        }
     }
 }
 
@@ -79,8 +143,8 @@ void ticks_free(struct ticks *ticks)
 {
     if (!ticks)
         return;
-    for (ptrdiff_t i = 0; i < arrlen(ticks->fds); i++)
-        close(ticks->fds[i]);
-    arrfree(ticks->fds);
+    for (ptrdiff_t i = 0; i < arrlen(ticks->cpus); i++)
+        close_timers(&ticks->cpus[i]);
+    arrfree(ticks->cpus);
     free(ticks);
 }

@@ -29,7 +29,8 @@ static bool load(struct code_cache *cache, struct memory *memory, const struct c
                  struct known_code *out)
 {
     AUTO(function)
-    struct function *function = function_load(memory, cache->layout, header, NULL);
+    struct function *function =
+        ration_load_function(&cache->ration, memory, cache->layout, header, NULL);
     if (!function->name || !function->path || !function->lines)
         return false;
     cache->size_bytes += line_table_size_bytes(function->lines) + arrlenu(out->signature);

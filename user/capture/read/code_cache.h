@@ -5,6 +5,7 @@
 #pragma once
 
 #include "capture/frames.h"
+#include "capture/ration.h"
 
 /* Set the first three, and zero the rest. */
 struct code_cache {
@@ -12,6 +13,7 @@ struct code_cache {
     const struct layout *layout;
     struct tables *tables;
     struct packages packages;
+    struct ration ration;
     struct known_code *codes; /* only ever grows, so that an index stays good */
     struct code_index *latest;
     size_t size_bytes;
