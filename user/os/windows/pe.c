@@ -1,53 +1,77 @@
-/* os/image.h for PE images, read from the target's memory, where an offset is an address. */
+#include "os/windows/pe.h"
 
-#include "os/windows/handles.h"
-
-#include <psapi.h>
 #include <string.h>
 
 #include "base/containers.h"
 
+/* The names are those of <winnt.h>, which only Windows has. */
 enum {
-    MAX_MODULES = 8192,
+    E_LFANEW_AT = 0x3c,
+    NT_SIGNATURE = 0x4550,
+    OPTIONAL_HDR64_MAGIC = 0x20b,
+    SHORT_NAME_BYTES = 8,
+};
+
+enum {
     MAX_SECTIONS = 96,
     MAX_EXPORTS_BYTES = 16 << 20,
-    MAX_PATH_BYTES = 4096,
+};
+
+struct data_directory {
+    uint32_t VirtualAddress, Size;
+};
+
+/* IMAGE_NT_HEADERS64, as far as its first directory. */
+struct nt_headers {
+    uint32_t Signature;
+    uint16_t Machine, NumberOfSections;
+    uint32_t TimeDateStamp, PointerToSymbolTable, NumberOfSymbols;
+    uint16_t SizeOfOptionalHeader, Characteristics;
+    uint16_t Magic; /* the optional header starts here */
+    uint8_t unread[106];
+    uint32_t NumberOfRvaAndSizes;
+    struct data_directory exports;
+};
+
+struct section_header {
+    char Name[SHORT_NAME_BYTES];
+    uint32_t VirtualSize, VirtualAddress, SizeOfRawData;
+    uint32_t unread[5];
+};
+
+struct export_directory {
+    uint32_t unread[5];
+    uint32_t NumberOfFunctions, NumberOfNames;
+    uint32_t AddressOfFunctions, AddressOfNames, AddressOfNameOrdinals;
 };
 
 struct image {
     remote_addr base;
-    char path[MAX_PATH_BYTES];
-    IMAGE_NT_HEADERS64 headers;
-    IMAGE_SECTION_HEADER sections[MAX_SECTIONS];
+    const char *path;
+    struct nt_headers headers;
+    struct section_header sections[MAX_SECTIONS];
     char *exports; /* the directory, with its tables and names, and a NUL after them */
-    IMAGE_DATA_DIRECTORY exports_at;
 };
 
 static bool read_headers(struct memory *memory, struct image *image)
 {
-    IMAGE_DOS_HEADER stub;
-    if (!memory_read(memory, image->base, &stub, sizeof(stub)))
-        return false;
-    remote_addr at = image->base + (uint32_t)stub.e_lfanew;
-    const IMAGE_FILE_HEADER *file = &image->headers.FileHeader;
-    return memory_read(memory, at, &image->headers, sizeof(image->headers)) &&
-           image->headers.Signature == IMAGE_NT_SIGNATURE &&
-           image->headers.OptionalHeader.Magic == IMAGE_NT_OPTIONAL_HDR64_MAGIC &&
-           file->NumberOfSections <= MAX_SECTIONS &&
+    remote_addr at = image->base + (uint32_t)memory_pointer(memory, image->base + E_LFANEW_AT);
+    struct nt_headers *headers = &image->headers;
+    return memory_read(memory, at, headers, sizeof(*headers)) &&
+           headers->Signature == NT_SIGNATURE && headers->Magic == OPTIONAL_HDR64_MAGIC &&
+           headers->NumberOfSections <= MAX_SECTIONS &&
            memory_read(memory,
-                       at + offsetof(IMAGE_NT_HEADERS64, OptionalHeader) +
-                           file->SizeOfOptionalHeader,
-                       image->sections, file->NumberOfSections * sizeof(*image->sections));
+                       at + offsetof(struct nt_headers, Magic) + headers->SizeOfOptionalHeader,
+                       image->sections, headers->NumberOfSections * sizeof(*image->sections));
 }
 
-static char *read_exports(struct memory *memory, struct image *image)
+static char *read_exports(struct memory *memory, const struct image *image)
 {
-    IMAGE_DATA_DIRECTORY at =
-        image->headers.OptionalHeader.DataDirectory[IMAGE_DIRECTORY_ENTRY_EXPORT];
-    if (at.Size < sizeof(IMAGE_EXPORT_DIRECTORY) || at.Size > MAX_EXPORTS_BYTES)
+    struct data_directory at = image->headers.exports;
+    if (!image->headers.NumberOfRvaAndSizes || at.Size < sizeof(struct export_directory) ||
+        at.Size > MAX_EXPORTS_BYTES)
         return NULL;
     AUTO(heap) char *exports = xalloc(at.Size + 1);
-    image->exports_at = at;
     return memory_read(memory, image->base + at.VirtualAddress, exports, at.Size) ? TAKE(exports)
                                                                                   : NULL;
 }
@@ -55,8 +79,8 @@ static char *read_exports(struct memory *memory, struct image *image)
 /* Returns NULL unless all of it lies among the exports. */
 static const char *among_exports(const struct image *image, uint64_t offset, size_t size_bytes)
 {
-    uint64_t start = image->exports_at.VirtualAddress;
-    bool is_within = offset >= start && offset + size_bytes <= start + image->exports_at.Size;
+    uint64_t start = image->headers.exports.VirtualAddress;
+    bool is_within = offset >= start && offset + size_bytes <= start + image->headers.exports.Size;
     return is_within ? image->exports + (offset - start) : NULL;
 }
 
@@ -77,8 +101,9 @@ const char *image_path(const struct image *image)
 
 remote_addr image_symbol(const struct image *image, const char *name)
 {
-    const IMAGE_EXPORT_DIRECTORY *tables = (const void *)image->exports;
-    for (uint32_t i = 0; tables && i < MIN(tables->NumberOfNames, image->exports_at.Size); i++) {
+    const struct export_directory *tables = (const void *)image->exports;
+    for (uint32_t i = 0; tables && i < MIN(tables->NumberOfNames, image->headers.exports.Size);
+         i++) {
         const char *known =
             among_exports(image, table_entry(image, tables->AddressOfNames, i, 4), 1);
         if (!known || strcmp(known, name) != 0)
@@ -100,12 +125,12 @@ remote_addr image_binding(const struct image *image, const char *name)
 }
 
 /* Names are cut to eight bytes, so "PyRuntime" is "PyRuntim". */
-static const IMAGE_SECTION_HEADER *find_section(const struct image *image, const char *name)
+static const struct section_header *find_section(const struct image *image, const char *name)
 {
-    for (int i = 0; i < image->headers.FileHeader.NumberOfSections; i++) {
-        const char *known = (const char *)image->sections[i].Name;
+    for (int i = 0; i < image->headers.NumberOfSections; i++) {
+        const char *known = image->sections[i].Name;
         size_t dot = known[0] == '.';
-        if (strncmp(known + dot, name, IMAGE_SIZEOF_SHORT_NAME - dot) == 0)
+        if (strncmp(known + dot, name, SHORT_NAME_BYTES - dot) == 0)
             return &image->sections[i];
     }
     return NULL;
@@ -113,11 +138,11 @@ static const IMAGE_SECTION_HEADER *find_section(const struct image *image, const
 
 struct remote_range image_section(const struct image *image, const char *name)
 {
-    const IMAGE_SECTION_HEADER *section = find_section(image, name);
+    const struct section_header *section = find_section(image, name);
     if (!section)
         return (struct remote_range){0};
     remote_addr start = image->base + section->VirtualAddress;
-    return (struct remote_range){start, start + section->Misc.VirtualSize};
+    return (struct remote_range){start, start + section->VirtualSize};
 }
 
 struct remote_range image_code(const struct image *image)
@@ -136,31 +161,23 @@ struct remote_range image_zeroed_data(const struct image *image)
     return image_section(image, "data");
 }
 
-struct error *process_visit_images(struct process *process, size_t least_data_bytes,
-                                   bool (*visit)(const struct image *image, void *context),
-                                   void *context)
+struct image *pe_open(struct memory *memory, remote_addr base, const char *path,
+                      size_t least_data_bytes)
 {
-    BOOL is_32_bit = FALSE;
-    if (IsWow64Process(process->handle, &is_32_bit) && is_32_bit && !process_is_launcher(process))
-        return error_new(ERROR_UNSUPPORTED,
-                         "process %d is a 32-bit program. Run it on a 64-bit Python.",
-                         process->pid);
-
-    /* This fails while the process starts, and then there is nothing to see yet. */
-    HMODULE modules[MAX_MODULES];
-    DWORD size_bytes = 0;
-    if (!EnumProcessModules(process->handle, modules, sizeof(modules), &size_bytes))
+    AUTO(image) struct image *image = xalloc(sizeof(*image));
+    image->base = base;
+    image->path = path;
+    const struct section_header *data =
+        read_headers(memory, image) ? find_section(image, "data") : NULL;
+    if (!data || data->SizeOfRawData < least_data_bytes)
         return NULL;
-    for (size_t i = 0; i < MIN(size_bytes, sizeof(modules)) / sizeof(*modules); i++) {
-        struct image image = {.base = (remote_addr)modules[i]};
-        const IMAGE_SECTION_HEADER *data =
-            read_headers(&process->memory, &image) ? find_section(&image, "data") : NULL;
-        if (!data || data->SizeOfRawData < least_data_bytes)
-            continue;
-        AUTO(heap) char *exports = image.exports = read_exports(&process->memory, &image);
-        GetModuleFileNameExA(process->handle, modules[i], image.path, sizeof(image.path) - 1);
-        if (!visit(&image, context))
-            break;
-    }
-    return NULL;
+    image->exports = read_exports(memory, image);
+    return TAKE(image);
+}
+
+void image_free(struct image *image)
+{
+    if (image)
+        free(image->exports);
+    free(image);
 }
