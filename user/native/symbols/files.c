@@ -8,6 +8,7 @@
 
 #include "base/containers.h"
 #include "os/linux/debug_files.h"
+#include "os/linux/elf_open.h"
 
 #define DEBUG_DIRECTORY "/usr/lib/debug"
 
@@ -64,8 +65,7 @@ static struct elf_file adopt(int fd)
 {
     if (fd < 0)
         return (struct elf_file){0};
-    elf_version(EV_CURRENT);
-    struct elf_file file = {elf_begin(fd, ELF_C_READ, NULL), fd};
+    struct elf_file file = {elf_open(fd), fd};
     if (!file.elf)
         close(fd);
     return file;
@@ -130,9 +130,11 @@ static struct elf_file find_beside(const struct module_event *module, Elf *image
     const char *slash = strrchr(module->path, '/');
     if (!slash)
         return (struct elf_file){0};
-    GElf_Word checksum;
-    const char *link = image ? dwelf_elf_gnu_debuglink(image, &checksum) : NULL;
-    AUTO(heap) char *name = link ? xstrdup(link) : xformat("%s.debug", slash + 1);
+    GElf_Shdr header;
+    Elf_Data *link = section_bytes(image, ".gnu_debuglink", &header);
+    AUTO(heap)
+    char *name = link ? xformat("%.*s", (int)link->d_size, (const char *)link->d_buf)
+                      : xformat("%s.debug", slash + 1);
     struct elf_file file = {0};
     for (size_t i = 0; !file.elf && i < COUNT_OF(directories); i++) {
         AUTO(heap)

@@ -1,28 +1,17 @@
 #include "os/linux/code_file.h"
 
 #include <elfutils/libdwelf.h>
-#include <gelf.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "base/containers.h"
+#include "os/linux/elf_open.h"
 
 enum {
     MAX_SEGMENTS = 256,
     MAX_SECTION_BYTES = 256 << 20,
     MAX_BUILD_ID_BYTES = 64,
 };
-
-static void elf_cleanup(Elf **elf)
-{
-    elf_end(*elf);
-}
-
-static Elf *elf_open(int fd)
-{
-    elf_version(EV_CURRENT);
-    return elf_begin(fd, ELF_C_READ, NULL);
-}
 
 static char *build_id_of(Elf *elf)
 {
@@ -61,7 +50,7 @@ struct code_file *code_file_read(int fd)
 {
     AUTO(elf) Elf *elf = elf_open(fd);
     GElf_Ehdr header;
-    if (!elf || gelf_getclass(elf) != ELFCLASS64 || !gelf_getehdr(elf, &header))
+    if (!elf || !gelf_getehdr(elf, &header))
         return NULL;
     struct code_file *file = xalloc(sizeof(*file));
     file->build_id = build_id_of(elf);

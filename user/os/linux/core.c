@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <gelf.h>
 #include <string.h>
 #include <sys/procfs.h>
 #include <sys/stat.h>
@@ -12,6 +11,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "os/linux/code_file.h"
+#include "os/linux/elf_open.h"
 #include "os/linux/proc.h"
 
 enum {
@@ -33,11 +33,6 @@ struct core_segment {
     uint64_t stored_bytes;
     bool writable;
 };
-
-static void elf_cleanup(Elf **elf)
-{
-    elf_end(*elf);
-}
 
 /* The last that starts at or below `address`; they come in order. */
 static const struct core_segment *segment_from(const struct core *core, remote_addr address)
@@ -205,15 +200,15 @@ struct error *core_open(const char *path, struct core **out)
     if (core->fd < 0 || fstat(core->fd, &status) != 0)
         return error_new(ERROR_FAILED, "cannot open %s: %s.", path, strerror(errno));
 
-    elf_version(EV_CURRENT);
-    AUTO(elf) Elf *elf = S_ISREG(status.st_mode) ? elf_begin(core->fd, ELF_C_READ, NULL) : NULL;
+    AUTO(elf) Elf *elf = S_ISREG(status.st_mode) ? elf_open(core->fd) : NULL;
     GElf_Ehdr header;
     if (!elf || !gelf_getehdr(elf, &header) || header.e_type != ET_CORE)
         return error_new(ERROR_FAILED,
-                         "%s is not an ELF core file. If it is compressed, unpack it first, as "
+                         "%s is not an ELF core file of a 64-bit program. If it is compressed, "
+                         "unpack it first, as "
                          "`coredumpctl dump -o FILE` does.",
                          path);
-    if (header.e_machine != OUR_MACHINE || gelf_getclass(elf) != ELFCLASS64)
+    if (header.e_machine != OUR_MACHINE)
         return error_new(ERROR_UNSUPPORTED,
                          "%s is from another kind of processor. Read it on one of that kind.",
                          path);

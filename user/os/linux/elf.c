@@ -1,10 +1,10 @@
 #include "os/linux/elf.h"
 
-#include <gelf.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "base/containers.h"
+#include "os/linux/elf_open.h"
 
 enum {
     MAX_SEGMENTS = 256,
@@ -61,10 +61,8 @@ struct image *image_open(int fd, const struct mapping *mappings, size_t count, s
     AUTO(image) struct image *image = xalloc(sizeof(*image));
     image->fd = fd;
     image->path = mappings[data].path;
-    elf_version(EV_CURRENT);
-    /* Not mapped, since its owner could cut the file short under us. */
-    image->elf = elf_begin(fd, ELF_C_READ, NULL);
-    if (!image->elf || gelf_getclass(image->elf) != ELFCLASS64)
+    image->elf = elf_open(fd);
+    if (!image->elf)
         return NULL;
 
     read_segments(image);
