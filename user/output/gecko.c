@@ -371,12 +371,13 @@ static void put_marker_schema(struct json *json, const struct marker_schema *sch
     json_end_object(json);
 }
 
-static void put_meta(struct json *json, const struct profile *profile)
+static void put_meta(struct json *json, const struct tracks *tracks)
 {
+    const struct profile *profile = tracks->profile;
     json_begin_object(json, "meta");
     json_int(json, "version", FORMAT_VERSION);
     json_owned_string(json, "product", label_target(profile));
-    json_decimal(json, "interval", (int64_t)profile->start.period_ns, MS_DIGITS);
+    json_decimal(json, "interval", tracks->period_ns, MS_DIGITS);
     json_decimal(json, "startTime", (int64_t)profile->start.unix_time_ns, MS_DIGITS);
     json_null(json, "shutdownTime");
     json_int(json, "processType", 0);
@@ -395,7 +396,7 @@ static void write_tracks(FILE *file, const struct tracks *tracks)
 {
     struct json json = {.file = file};
     json_begin_object(&json, NULL);
-    put_meta(&json, tracks->profile);
+    put_meta(&json, tracks);
     put_empty(&json, "libs");
     put_empty(&json, "processes");
     put_empty(&json, "pausedRanges");

@@ -29,7 +29,7 @@ static void put_sample(void *context, const struct span *span)
 static void put_time(struct speedscope *writer, const struct track *track)
 {
     struct json *json = &writer->json;
-    int64_t period_ns = (int64_t)writer->tracks->profile->start.period_ns;
+    int64_t period_ns = writer->tracks->period_ns;
     writer->count = 0;
     json_string(json, "unit", "seconds");
     json_begin_array(json, "samples");

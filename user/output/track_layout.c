@@ -169,7 +169,7 @@ void track_visit_instants(const struct tracks *tracks, const struct track *track
                           span_visitor *visit, void *context)
 {
     struct counter counter = {
-        .period_ns = MAX((int64_t)tracks->profile->start.period_ns, 1),
+        .period_ns = tracks->period_ns,
         .phase = track->thread,
         .visit = visit,
         .context = context,

@@ -11,7 +11,7 @@ typedef void span_visitor(void *context, const struct span *span);
 void track_visit_spans(const struct tracks *tracks, const struct track *track, span_visitor *visit,
                        void *context);
 
-/* Visits, in order, instants that each stand for one period: a tick at its own time, and a wait
- * once for each period of it. */
+/* Visits, in order, instants that each stand for `tracks->period_ns`: a tick at its own time, and a
+ * wait once for each period of it. */
 void track_visit_instants(const struct tracks *tracks, const struct track *track,
                           span_visitor *visit, void *context);

@@ -3,13 +3,20 @@
 #include "base/containers.h"
 #include "output/roots.h"
 
+enum {
+    /* Viewers cannot load many more, and one sample may claim centuries. */
+    MAX_ADDED_INSTANTS = 2000000,
+};
+
 struct sorter {
     struct sink sink;
     struct tracks tracks; /* by thread_id, until the stream has ended */
     struct output_options options;
     struct shelf *shelf;
     struct stack_copier copier;
-    thread_id *busy; /* stb_ds array of the threads that have unsorted spans */
+    thread_id *busy;          /* stb_ds array of the threads that have unsorted spans */
+    thread_id *first_threads; /* by process_id; each leads to its `sibling` */
+    uint64_t span_count, spans_ns;
     struct {
         struct rooted {
             stack_id root;
@@ -64,6 +71,8 @@ static void add_sample(struct sorter *sorter, uint64_t time_ns, const struct sam
         .gc = sample->gc,
         .is_tick = !sample->scheduled,
     };
+    sorter->span_count++;
+    sorter->spans_ns += (uint64_t)span.duration_ns;
     if (!track->unsorted)
         arrput(sorter->busy, sample->thread);
     arrput(track->unsorted, span);
@@ -94,6 +103,9 @@ static int by_time(const void *left, const void *right)
 static void shelve(struct track *track, int64_t watermark_ns)
 {
     size_t count = arrlenu(track->unsorted), done = 0;
+    /* Or spans from the far future would be sorted again at every watermark. */
+    if (track->waiting_count > 1 && count < 2 * track->waiting_count && watermark_ns != INT64_MAX)
+        return;
     qsort(track->unsorted, count, sizeof(*track->unsorted), by_time);
     for (; done < count; done++) {
         const struct span *span = &track->unsorted[done];
@@ -106,6 +118,7 @@ static void shelve(struct track *track, int64_t watermark_ns)
         track->fixed_ns += is_fixed ? span->duration_ns : 0;
     }
     arrdeln(track->unsorted, 0, done);
+    track->waiting_count = count - done;
     if (done == count)
         arrfree(track->unsorted);
 }
@@ -123,10 +136,11 @@ static void shelve_all(struct sorter *sorter, int64_t watermark_ns)
 static void end_threads(struct sorter *sorter, uint64_t time_ns, const struct exit_event *exit)
 {
     struct track *tracks = sorter->tracks.items;
-    size_t end = exit->thread ? exit->thread + 1 : arrlenu(tracks);
-    for (size_t id = exit->thread; id < end; id++)
-        if (sorter->tracks.profile->threads[id].process == exit->process)
-            tracks[id].end_ns = MIN(tracks[id].end_ns, since_start(sorter, time_ns));
+    thread_id id = exit->thread ? exit->thread : sorter->first_threads[exit->process];
+    for (; id; id = exit->thread ? 0 : tracks[id].sibling)
+        tracks[id].end_ns = MIN(tracks[id].end_ns, since_start(sorter, time_ns));
+    if (!exit->thread)
+        sorter->first_threads[exit->process] = 0;
 }
 
 static void take(struct sink *sink, const struct event *event)
@@ -187,7 +201,9 @@ static void add_tracks(struct sorter *sorter)
 {
     const struct profile *profile = sorter->tracks.profile;
     AUTO(heap) stack_id *roots = roots_add(sorter->tracks.tables, profile, sorter->options);
+    sorter->first_threads = xalloc(arrlenu(profile->processes) * sizeof(thread_id));
     for (thread_id id = 0; id < arrlenu(profile->threads); id++) {
+        thread_id *first = &sorter->first_threads[profile->threads[id].process];
         struct track track = {
             .thread = id,
             .end_ns = since_start(sorter, profile->end_ns),
@@ -195,7 +211,9 @@ static void add_tracks(struct sorter *sorter)
             .fixed = {sorter->shelf, sizeof(struct span)},
             .loose = {sorter->shelf, sizeof(struct span)},
             .root = roots[id],
+            .sibling = *first,
         };
+        *first = id;
         arrput(sorter->tracks.items, track);
     }
 }
@@ -212,6 +230,13 @@ static void drop_empty_tracks(struct tracks *tracks)
     arrsetlen(tracks->items, kept);
 }
 
+static int64_t instant_period_ns(const struct sorter *sorter)
+{
+    uint64_t period_ns = MAX(sorter->tracks.profile->start.period_ns, 1);
+    uint64_t most = 2 * sorter->span_count + MAX_ADDED_INSTANTS;
+    return (int64_t)(period_ns * (1 + sorter->spans_ns / period_ns / most));
+}
+
 static void sorter_release(struct sorter *sorter)
 {
     for (size_t i = 0; i < arrlenu(sorter->tracks.items); i++) {
@@ -223,6 +248,7 @@ static void sorter_release(struct sorter *sorter)
     }
     arrfree(sorter->tracks.items);
     arrfree(sorter->busy);
+    free(sorter->first_threads);
     hmfree(sorter->rooted);
     stack_copier_reset(&sorter->copier);
     tables_free(sorter->tracks.tables);
@@ -247,6 +273,7 @@ struct error *tracks_visit(struct spool *spool, const struct profile *profile,
         TRY(spool_replay(spool, &sorter.sink));
     TRY(shelf_check(sorter.shelf));
     drop_empty_tracks(&sorter.tracks);
+    sorter.tracks.period_ns = instant_period_ns(&sorter);
     visit(context, &sorter.tracks);
     return shelf_check(sorter.shelf);
 }

@@ -46,13 +46,17 @@ struct track {
     int64_t fixed_ns;        /* the sum of `fixed` */
 
     struct span *unsorted; /* private */
+    size_t waiting_count;  /* private: how many of those the last sorting left */
     stack_id root;         /* private */
+    thread_id sibling;     /* private: the next living thread of its process */
 };
 
 struct tracks {
     const struct profile *profile;
     struct tables *tables; /* of all the stacks here, which have the root frames asked for */
     struct track *items;   /* stb_ds array of the threads that have any event; never empty */
+    /* What an instant stands for (track_layout.h): the profile's period, or a multiple of it. */
+    int64_t period_ns;
 };
 
 /* These two are a format's `take`, and the body of its `finish`. */

@@ -12,6 +12,7 @@
 enum {
     MAX_LINE_UNITS = 16 << 20,
     MAX_SAMPLES = 100000000,
+    MAX_SINGLE_SAMPLES = 1000000,
 };
 
 static const char DIGITS[] = "0123456789";
@@ -289,9 +290,11 @@ static void play(const struct folded *folded, struct sink *sink)
         sink_send(sink, &(struct event){EVENT_THREAD, .thread = folded->threads[i]});
     uint64_t time_ns = 0;
     for (ptrdiff_t i = 0; i < arrlen(folded->entries); i++) {
-        const struct entry *entry = &folded->entries[i];
-        for (uint64_t sent = 0; sent < entry->count; sent++, time_ns += PERIOD_NS)
-            sink_send(sink, &(struct event){EVENT_SAMPLE, time_ns, .sample = entry->sample});
+        struct entry entry = folded->entries[i];
+        uint64_t step = folded->samples > MAX_SINGLE_SAMPLES ? entry.count : 1;
+        entry.sample.weight *= (int64_t)step;
+        for (uint64_t sent = 0; sent < entry.count; sent += step, time_ns += step * PERIOD_NS)
+            sink_send(sink, &(struct event){EVENT_SAMPLE, time_ns, .sample = entry.sample});
     }
     sink_send(sink, &(struct event){.type = EVENT_END, .time_ns = time_ns});
 }

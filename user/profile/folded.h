@@ -1,7 +1,8 @@
 /* Folded stacks, `root;callee;top COUNT`, as a source of events.
  *
  * Such a file has no rate, mode or times. Each count becomes that many running samples at
- * py-spy's default rate, one after another. Process and thread frames become what they name. */
+ * py-spy's default rate, one after another; past a million in all, one that weighs as much.
+ * Process and thread frames become what they name. */
 #pragma once
 
 #include <stdio.h>

@@ -4,6 +4,7 @@
 
 #include "base/containers.h"
 #include "base/units.h"
+#include "profile/folded.h"
 #include "profile/settle.h"
 
 enum {
@@ -22,6 +23,7 @@ struct collector {
     struct tally pending[BATCH];
     size_t pending_count;
     char *backend;
+    bool is_folded; /* then a sample can stand for many */
     struct {
         int32_t key; /* pid */
         process_id value;
@@ -167,6 +169,8 @@ static void note_sample(struct collector *collector, const struct sample_event *
                                      tables_add_marker(profile->tables, MARKER_NO_FRAMES));
 
     struct total total = {.weight = sample->weight, .samples = 1};
+    if (collector->is_folded)
+        total.samples = MAX(sample->weight / (int64_t)MAX(profile->start.period_ns, 1), 1);
     add_to_tally(collector, (struct tally){key, total});
     total_add(&profile->all, total);
     total_add(&profile->by_state[sample->state], total);
@@ -176,7 +180,8 @@ static void note_sample(struct collector *collector, const struct sample_event *
         total_add(&profile->gc_inferred, total);
     if (sample->gc && sample->state == STATE_RUNNING)
         total_add(&profile->gc_running, total);
-    profile->sampled_ticks += sample->state == STATE_RUNNING && !sample->scheduled;
+    profile->sampled_ticks +=
+        sample->state == STATE_RUNNING && !sample->scheduled ? total.samples : 0;
 }
 
 static void note_pause(struct collector *collector, uint64_t time_ns, const struct gc_event *gc)
@@ -251,6 +256,7 @@ static void take(struct sink *sink, const struct event *event)
         replace_text(&collector->backend, event->start.backend);
         profile->start = event->start;
         profile->start.backend = collector->backend;
+        collector->is_folded = folded_is_source(&event->start);
         profile->start_ns = profile->end_ns = event->time_ns;
         break;
     case EVENT_EPOCH:

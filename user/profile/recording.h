@@ -24,11 +24,13 @@ struct sink *recording_writer_sink(struct recording_writer *writer);
 void recording_writer_free(struct recording_writer *writer);
 DEFINE_AUTO(recording_writer)
 
-/* The last ids given out. Readers that share one never give the same id twice. */
+/* The last ids given out. Readers that share one never give the same id twice, and all their
+ * amounts can be added up. */
 struct id_counters {
     process_id process;
     thread_id thread;
     module_id module;
+    uint64_t total; /* of all amounts and weights */
 };
 
 struct recording_reader;

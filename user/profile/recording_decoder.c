@@ -5,13 +5,14 @@
 #include "base/containers.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "profile/recording_schema.h"
+#include "profile/recording_effort.h"
 
 enum {
     MAX_TABLE_ENTRIES = 1 << 24,
     MAX_DEPTH = UINT16_MAX,
     MAX_IDS = 1 << 24,
     MAX_WORDS = 1024,
+    MAX_NAME_BYTES = 256,
     UNKNOWN_WORD = -1,
 };
 
@@ -57,8 +58,9 @@ struct decoder {
     uint64_t time_ns; /* of the event being decoded */
     bool has_start, has_epoch;
     bool met_unknown_word;
-    uint64_t total; /* of all amounts and weights */
-    char **texts;   /* stb_ds array: the last record's */
+    struct id_counters *counters; /* NULL for a file that needs no checks */
+    uint64_t effort;
+    char **texts; /* stb_ds array: the last record's */
 };
 
 static uint64_t require(struct cursor *cursor, bool condition, uint64_t value)
@@ -138,8 +140,10 @@ static uint64_t get_id(struct id_map *map, struct cursor *cursor, enum field_typ
 
 static uint64_t count_toward_total(struct decoder *decoder, struct cursor *cursor, uint64_t amount)
 {
-    amount = require(cursor, amount <= MAX_TOTAL - decoder->total, amount);
-    decoder->total += amount;
+    if (!decoder->counters)
+        return amount;
+    amount = require(cursor, amount <= MAX_TOTAL - decoder->counters->total, amount);
+    decoder->counters->total += amount;
     return amount;
 }
 
@@ -149,7 +153,7 @@ static uint64_t get_weight(struct decoder *decoder, struct cursor *cursor)
     edge = require(cursor, edge <= CLOCK_EDGES, edge);
     uint64_t weight = edge ? decoder->time_ns - recording_clock_edge(&decoder->clock, edge - 1)
                            : unzigzag(get_number(cursor));
-    count_toward_total(decoder, cursor, zigzag(weight) / 2);
+    count_toward_total(decoder, cursor, (int64_t)weight < 0 ? -weight : weight);
     return weight;
 }
 
@@ -190,7 +194,8 @@ static void get_fields(struct decoder *decoder, struct cursor *cursor, void *own
         }
         if (field->type == FIELD_NAME) {
             string_id name = look_up(cursor, decoder->epoch.strings, get_number(cursor));
-            *(const char **)member = tables_string(decoder->epoch.tables, name);
+            const char *text = *(const char **)member = tables_string(decoder->epoch.tables, name);
+            cursor->failed |= strlen(text) > MAX_NAME_BYTES;
             continue;
         }
         uint64_t value = get_value(decoder, cursor, field);
@@ -232,16 +237,19 @@ static void define_frame(struct decoder *decoder, struct cursor *record)
 {
     struct frame frame = {0};
     get_fields(decoder, record, &frame, frame_fields);
+    decoder->effort += effort_of_names(decoder->epoch.tables, frame);
     arrput(decoder->epoch.frames, tables_add_frame(decoder->epoch.tables, frame));
     record->failed |= arrlen(decoder->epoch.frames) > MAX_TABLE_ENTRIES;
 }
 
-static void define_stack(struct epoch *epoch, struct cursor *record)
+static void define_stack(struct decoder *decoder, struct cursor *record)
 {
+    struct epoch *epoch = &decoder->epoch;
     uint64_t last = arrlenu(epoch->stacks) - 1, distance = get_number(record);
     uint64_t caller = last - require(record, distance <= last, distance);
     frame_id frame = look_up(record, epoch->frames, get_number(record));
     stack_id stack = tables_add_stack(epoch->tables, epoch->stacks[caller], frame);
+    decoder->effort += effort_of_names(epoch->tables, tables_frame(epoch->tables, frame));
     uint16_t depth = epoch->depths[caller];
     record->failed |= depth == MAX_DEPTH || last >= MAX_TABLE_ENTRIES;
     arrput(epoch->stacks, stack);
@@ -334,6 +342,7 @@ enum decoded decoder_next(struct decoder *decoder, struct cursor *block, struct 
     struct cursor record = get_counted(block);
     if (record.failed || tag == 0)
         return DECODED_INVALID;
+    decoder->effort += effort_of_record(tag, (size_t)(record.end - record.at));
     for (enum event_type type = 0; type <= EVENT_END; type++)
         if (event_schemas[type].tag == tag)
             return get_event(decoder, &record, type, out);
@@ -345,10 +354,15 @@ enum decoded decoder_next(struct decoder *decoder, struct cursor *block, struct 
     else if (tag == TAG_FRAME)
         define_frame(decoder, &record);
     else if (tag == TAG_STACK)
-        define_stack(&decoder->epoch, &record);
+        define_stack(decoder, &record);
     else
         return skip_record(decoder, &record, tag);
     return record.failed ? DECODED_INVALID : DECODED_DEFINITION;
+}
+
+uint64_t decoder_effort(const struct decoder *decoder)
+{
+    return decoder->effort;
 }
 
 const struct tables *decoder_tables(const struct decoder *decoder)
@@ -359,6 +373,7 @@ const struct tables *decoder_tables(const struct decoder *decoder)
 struct decoder *decoder_new(struct id_counters *ids)
 {
     struct decoder *decoder = xalloc(sizeof(*decoder));
+    decoder->counters = ids;
     if (ids) {
         decoder->ids[IDS_PROCESS].counter = &ids->process;
         decoder->ids[IDS_THREAD].counter = &ids->thread;

@@ -25,6 +25,9 @@ struct decoder *decoder_new(struct id_counters *ids);
 /* Takes one record off `block`. The event's strings live until the next call. */
 enum decoded decoder_next(struct decoder *decoder, struct cursor *block, struct event *out);
 
+/* Of all records so far (profile/recording_effort.h). */
+uint64_t decoder_effort(const struct decoder *decoder);
+
 /* The current epoch's tables, which are empty before the first. */
 const struct tables *decoder_tables(const struct decoder *decoder);
 

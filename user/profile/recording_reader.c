@@ -6,10 +6,11 @@
 #include "base/containers.h"
 #include "base/units.h"
 #include "profile/recording_decoder.h"
-#include "profile/recording_schema.h"
+#include "profile/recording_effort.h"
 
 static const char cut[] = "is cut short";
 static const char damaged[] = "is damaged";
+static const char swollen[] = "unpacks to more than any recording of its size";
 
 struct recording_reader {
     FILE *file;
@@ -81,6 +82,8 @@ static bool read_block(struct recording_reader *reader)
 static bool next_in_block(struct recording_reader *reader, struct event *event)
 {
     while (reader->block.at != reader->block.end) {
+        if (decoder_effort(reader->decoder) > effort_allowed(reader->next_offset))
+            return fail(reader, swollen);
         enum decoded decoded = decoder_next(reader->decoder, &reader->block, event);
         if (decoded == DECODED_EVENT)
             return true;

@@ -3,7 +3,7 @@
 
 #include "base/containers.h"
 #include "profile/recording.h"
-#include "profile/recording_schema.h"
+#include "profile/recording_effort.h"
 
 enum {
     FULL_BLOCK_BYTES = 256 << 10,
@@ -28,6 +28,8 @@ struct recording_writer {
     struct recording_clock clock;
     uint8_t *record; /* stb_ds array: the body of the record being made */
     uint8_t *block;  /* stb_ds array: records not yet written */
+    uint64_t effort; /* of all records so far */
+    uint64_t file_bytes;
 };
 
 static void put_number(uint8_t **bytes, uint64_t number)
@@ -65,7 +67,8 @@ static void end_block(struct recording_writer *writer)
     uLongf packed_bytes = plain_bytes;
     int level = writer->compression == COMPRESSION_FAST ? Z_BEST_SPEED : Z_DEFAULT_COMPRESSION;
     bool is_packed = writer->compression != COMPRESSION_NONE &&
-                     compress2(packed, &packed_bytes, writer->block, plain_bytes, level) == Z_OK;
+                     compress2(packed, &packed_bytes, writer->block, plain_bytes, level) == Z_OK &&
+                     writer->effort <= effort_allowed(writer->file_bytes + packed_bytes);
     const uint8_t *stored = is_packed ? packed : writer->block;
     size_t stored_bytes = is_packed ? packed_bytes : plain_bytes;
 
@@ -76,6 +79,7 @@ static void end_block(struct recording_writer *writer)
     set_word(header, BLOCK_CHECKSUM, block_checksum(header, stored, stored_bytes));
     fwrite(header, 1, sizeof(header), writer->file);
     fwrite(stored, 1, stored_bytes, writer->file);
+    writer->file_bytes += sizeof(header) + stored_bytes;
     arrdeln(writer->block, 0, plain_bytes);
 }
 
@@ -85,6 +89,7 @@ static void end_record(struct recording_writer *writer, uint8_t tag)
     size_t size_bytes = arrlenu(writer->record);
     while (size_bytes && writer->record[size_bytes - 1] == 0)
         size_bytes--;
+    writer->effort += effort_of_record(tag, size_bytes);
     put_number(&writer->block, tag);
     put_counted(&writer->block, writer->record, size_bytes);
     arrdeln(writer->record, 0, arrlenu(writer->record));
@@ -195,6 +200,7 @@ static frame_id write_frame(struct recording_writer *writer, frame_id id)
 {
     if (!is_written(&writer->frames, id)) {
         struct frame frame = tables_frame(writer->tables, id);
+        writer->effort += effort_of_names(writer->tables, frame);
         write_strings_of(writer, &frame, frame_fields);
         put_fields(writer, &frame, frame_fields);
         end_record(writer, TAG_FRAME);
@@ -215,6 +221,8 @@ static stack_id write_stack(struct recording_writer *writer, stack_id id)
         frame_id frame = write_frame(writer, stack.frame);
         put_number(&writer->record, stacks->last - stacks->ids[stack.caller]);
         put_number(&writer->record, frame);
+        writer->effort +=
+            effort_of_names(writer->tables, tables_frame(writer->tables, stack.frame));
         end_record(writer, TAG_STACK);
         stacks->ids[next] = ++stacks->last;
     }

@@ -124,7 +124,7 @@ static struct site extend(struct site site, frame_id frame, struct frame_facts f
 static bool is_comprehension_of(const struct tables *tables, struct frame frame, struct frame outer)
 {
     if (frame.path != outer.path || frame.first_line < outer.first_line ||
-        frame.first_line > outer.line + STATEMENT_LINES)
+        frame.first_line > (int64_t)outer.line + STATEMENT_LINES)
         return false;
     const char *name = tables_string(tables, frame.name);
     return strstr(name, "<genexpr>") || strstr(name, "comp>");

@@ -1,0 +1,148 @@
+"""Recordings that are damaged, or well formed and absurd, in every output."""
+
+import json
+import resource
+import subprocess
+
+import pytest
+
+import harness
+from profiles import Profile
+from records import (
+    WATERMARK,
+    block,
+    event,
+    frame,
+    process,
+    record,
+    recording,
+    sample,
+    stack,
+    string,
+    thread,
+)
+
+REPORTS = "text raw flamegraph jsonl pprof pstats callgrind recording speedscope gecko chrometrace"
+OUTPUTS = [*(("report", name) for name in [*REPORTS.split(), "html"])]
+OUTPUTS += [("diff", "text"), ("diff", "flamegraph")]
+CENTURY_NS = 100 * 365 * 86400 * 10**9
+MANY = range(2, 10_000)
+
+
+def bomb(unit):
+    """4 GiB of `unit`, in a few megabytes."""
+    return recording(block(unit * (2**20 // len(unit))) * 4096)
+
+
+def each(make):
+    return b"".join(map(make, MANY))
+
+
+ABSURD = {
+    "samples": lambda: bomb(record(22, 0, 0, 1, 1)),
+    "watermarks": lambda: bomb(record(28)),
+    "epochs": lambda: bomb(record(17)),
+    "strings": lambda: bomb(string("x" * 2**19)),
+    "long_names": lambda: recording(
+        block(string("x" * 2**20) + frame(3, 3) + stack(2) * 60_000 + sample(60_001))
+    ),
+    "deep_stack": lambda: recording(block(stack(1) * 65_534 + sample(65_535))),
+    "long_wait": lambda: recording(
+        block(sample(weight=CENTURY_NS, state="sleep") + event(28, after_ns=CENTURY_NS)),
+        block(sample(weight=CENTURY_NS // 4)),
+        mode="wall",
+        period_ns=1000,
+    ),
+    "time_reversed": lambda: recording(
+        block(sample(after_ns=CENTURY_NS) + sample(after_ns=-CENTURY_NS, weight=-(2**60))),
+        unix_ns=2**62 - 1,
+    ),
+    "future_samples": lambda: recording(
+        block(sample(after_ns=CENTURY_NS) + sample() * 100_000 + event(28, after_ns=-CENTURY_NS)),
+        block(WATERMARK) * 2000,
+    ),
+    "exits": lambda: recording(
+        block(each(lambda n: process(n) + thread(n, owner=n) + sample(thread=n) + event(21, n))),
+        several=1,
+    ),
+    "lineage": lambda: recording(
+        block(each(lambda n: process(n, parent=n - 1) + thread(n, owner=n) + sample(thread=n))),
+        several=1,
+    ),
+    "functions": lambda: recording(
+        block(each(lambda n: frame(1, 2, n) + stack(n, n - 1) + sample(n) + sample(n, weight=-9))),
+        mode="wall",
+    ),
+    "counts": lambda: bytes(f"a;b {10**8 - 1}\na;c 1\n", "ascii"),
+}
+
+
+def limit():
+    """CPU time, unlike the clock, does not depend on what else the machine is doing."""
+    resource.setrlimit(resource.RLIMIT_CPU, (5, 5))
+    resource.setrlimit(resource.RLIMIT_AS, (1 << 30, 1 << 30))
+
+
+def read(path, command, name):
+    words = [harness.BINARY, command, "-f", name, "-o", "-", path, *[path] * (command == "diff")]
+    result = subprocess.run(
+        words, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, preexec_fn=limit
+    )
+    assert result.returncode in (0, 1), (command, name, result.stderr)
+    assert result.returncode == 0 or str(path) in result.stderr, (command, name, result.stderr)
+    return result
+
+
+@pytest.mark.parametrize("kind", ABSURD)
+def test_an_absurd_file_takes_under_5_s_and_1_gib_in_every_output(tmp_path, kind):
+    path = tmp_path / "absurd"
+    path.write_bytes(ABSURD[kind]())
+    for output in OUTPUTS:
+        read(path, *output)
+
+
+def test_every_format_is_among_those_outputs():
+    listing = harness.run("report", "--help").stdout.partition("Formats:\n")[2].partition("\n\n")[0]
+    names = {line.split()[0] for line in listing.splitlines() if line[2] != " "}
+    assert names == {name for command, name in OUTPUTS if command == "report"}
+
+
+def test_a_cut_or_a_change_at_any_byte_is_reported_under_the_files_name(tmp_path):
+    whole = (harness.ROOT / "tests/data/format1.pybpf").read_bytes()
+    path = tmp_path / "damaged.pybpf"
+    for at in range(len(whole)):
+        for damaged in (whole[:at], whole[:at] + bytes([whole[at] ^ 0x55]) + whole[at + 1 :]):
+            path.write_bytes(damaged)
+            assert str(path) in read(path, *OUTPUTS[at % len(OUTPUTS)]).stderr
+
+
+def test_what_precedes_a_block_that_swells_is_kept(tmp_path):
+    path = tmp_path / "bomb.pybpf"
+    path.write_bytes(ABSURD["watermarks"]())
+    result = harness.run("report", path, "--jsonl", "-o", "-")
+    assert f"{path} unpacks to more than any recording of its size" in result.stderr
+    assert len(Profile(result.stdout).samples) == 1
+
+
+def test_a_recording_that_would_compress_too_well_is_written_so_that_it_reads_whole(tmp_path):
+    text = "".join(f"root{n};{'f;' * 4000}top 1\n" for n in range(150))
+    (tmp_path / "deep.folded").write_text(text)
+    harness.run("report", tmp_path / "deep.folded", "-o", tmp_path / "deep.pybpf")
+    result = harness.run("report", tmp_path / "deep.pybpf", "--collapsed", "-o", "-")
+    assert sorted(result.stdout.splitlines()) == sorted(text.splitlines())
+
+
+def test_a_timeline_with_too_many_periods_has_fewer_samples_that_weigh_as_much(tmp_path):
+    path = tmp_path / "day.pybpf"
+    path.write_bytes(recording(block(sample(weight=86400 * 10**9, state="sleep")), mode="wall"))
+    result = harness.run("report", path, "-f", "speedscope", "-o", "-")
+    (profile,) = json.loads(result.stdout)["profiles"]
+    assert len(profile["samples"]) < 2_100_000
+    assert sum(profile["weights"]) == pytest.approx(86400, abs=0.2)
+
+
+def test_huge_folded_counts_stay_exact(tmp_path):
+    path = tmp_path / "huge.folded"
+    path.write_bytes(ABSURD["counts"]())
+    assert harness.run("report", path, "--collapsed", "-o", "-").stdout == path.read_text()
+    assert "100,000,000 samples" in harness.run("report", path).stdout
