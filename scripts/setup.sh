@@ -2,7 +2,7 @@
 # Installs what is missing for the groups named, on Debian or Ubuntu. Run it as yourself: it calls
 # sudo for apt alone, and puts everything else in ~/.cache/pybpfprof.
 #
-# Usage: setup.sh build|lint|test|dist|arm64|kernels|all_kernels|kubernetes|windows|wine|macos|bench...
+# Usage: setup.sh build|lint|test|dist|arm64|kernels|all_kernels|kubernetes|windows|wine|macos|fuzz|bench...
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -301,6 +301,13 @@ setup_test() {
     py_spy_env
 }
 
+setup_fuzz() {
+    setup_build
+    apt_packages llvm "libclang-rt-$(clang -dumpversion | cut -d. -f1)-dev"
+    interpreter_envs
+    async_envs
+}
+
 setup_bench() {
     setup_build
     apt_packages 'chromium|chromium-browser' 'chromium-driver|chromium-chromedriver'
@@ -325,7 +332,7 @@ setup_layouts() {
     done < <(grep '^[^#]' scripts/layout_releases_windows.txt)
 }
 
-(($#)) || fail "name a group: build, lint, test, dist, arm64, kernels, all_kernels, kubernetes, windows, wine, macos, layouts or bench"
+(($#)) || fail "name a group: build, lint, test, dist, arm64, kernels, all_kernels, kubernetes, windows, wine, macos, fuzz, layouts or bench"
 for group; do
     declare -F "setup_$group" >/dev/null || fail "there is no group '$group'"
     "setup_$group"

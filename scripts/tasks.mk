@@ -13,11 +13,11 @@ PYTEST = $(SUDO) env -u SUDO_UID -u SUDO_GID -u SUDO_USER XDG_CACHE_HOME=$(CACHE
 
 find_files = $(shell find $(wildcard $(1)) -name node_modules -prune -o -name '$(2)' -print)
 C_FILES = $(call find_files,bpf scripts tests user vmlinux,*.[ch])
-TYPED_PYTHON = $(call find_files,packaging scripts tests/bench,*.py)
+TYPED_PYTHON = $(call find_files,packaging scripts tests/bench tests/fuzz,*.py)
 WEB_SCRIPTS = $(filter-out user/output/web/report_%,$(call find_files,user/output,*.js))
 SHELL_SCRIPTS = .ci/run $(wildcard packaging/debian/p*) $(call find_files,scripts tests,*.sh)
-TIDY_SOURCES := $(wildcard user/main.c user/os/release/*.c tests/bench/*.c tests/unit/*.c tests/tools/*.c) \
-	user/os/macos/macho.c $(SOURCES) $(BPF_SOURCES)
+TIDY_SOURCES := $(wildcard user/main.c user/os/release/*.c tests/bench/*.c tests/fuzz/*.c tests/unit/*.c tests/tools/*.c) \
+	user/os/macos/macho.c user/os/windows/pe.c $(SOURCES) $(BPF_SOURCES)
 
 .PHONY: arm64 windows setup demo test test-e2e test-kernels test-kubernetes bench layouts picture format lint
 .PHONY: macos macos-arm64 macos-x86_64 macos-unoptimised
@@ -34,7 +34,7 @@ demo:
 
 test: setup
 	$(MAKE) $(PARALLEL) all test-tools arm64 windows macos-unoptimised lint-all
-	$(MAKE) $(PARALLEL) --output-sync unit-tests packages
+	$(MAKE) $(PARALLEL) --output-sync unit-tests fuzz-replay packages
 	$(PYTEST) -n 2 --dist loadfile $(ARGS)
 
 test-e2e: setup
@@ -158,4 +158,4 @@ $(BUILD)/tidy/%.ok: %.c $(BUILD)/obj/%.o .clang-tidy
 $(BUILD)/tidy/bpf/%.bpf.ok: bpf/%.bpf.c $(BUILD)/bpf/%.bpf.o .clang-tidy
 	$(call tidy,$(BPF_CFLAGS))
 
--include tests/bench/bench.mk
+-include tests/bench/bench.mk tests/fuzz/fuzz.mk

@@ -1,0 +1,52 @@
+/* .eh_frame, and steps up a stack by the rules that it gives. An input is a byte that picks the
+ * processor, two for where call stubs lie, and the section, which also serves as the stack, and as
+ * machine code in which to look for the collector's hook. */
+#include "cpython/hooks.h"
+#include "fuzz.h"
+#include "native/unwinding/eh_frame.h"
+
+enum {
+    EXPLORED_ROWS = 32,
+    EXPLORED_STEPS = 8,
+};
+
+static void unwind_from(struct memory *memory, struct unwind_machine machine,
+                        const struct unwind_row *rows, const struct rule_book *book, uint32_t pc)
+{
+    struct registers registers = {pc, FLAT_BASE, FLAT_BASE + 64, machine.signal_link, true};
+    for (int i = 0; i < EXPLORED_STEPS; i++) {
+        uint32_t index =
+            unwind_rows_find(rows, arrlenu(rows), (uint32_t)unwind_address(&registers));
+        struct registers callee = registers;
+        if (unwind_step(memory, machine, &book->entries[index].key, &registers) != UNWIND_MORE)
+            return;
+        /* Only a signal's frame may lead down the stack. */
+        REQUIRE(registers.interrupted || registers.sp > callee.sp || callee.link);
+    }
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size_bytes)
+{
+    struct cursor input = {data, data + size_bytes, false};
+    bool is_aarch64 = cursor_unsigned(&input, 1) & 1;
+    struct remote_range stubs = {.start = cursor_unsigned(&input, 2)};
+    stubs.end = stubs.start + 64;
+    struct eh_frame frame = {input.at, rest_bytes(input), 0x2000, is_aarch64, &stubs, 1};
+    struct rule_book book = {0};
+    AUTO(array) struct unwind_row *rows = eh_frame_rows(&frame, &book);
+
+    struct flat_memory stack = {{flat_read}, input};
+    for (ptrdiff_t i = 0; i < arrlen(rows); i++) {
+        REQUIRE(i == 0 || rows[i - 1].offset < rows[i].offset);
+        REQUIRE(rows[i].rule < hmlenu(book.entries));
+        if (i < EXPLORED_ROWS)
+            unwind_from(&stack.memory, is_aarch64 ? UNWIND_AARCH64 : UNWIND_X86_64, rows, &book,
+                        rows[i].offset);
+    }
+    rule_book_clear(&book);
+
+    struct runtime runtime = {
+        .text_start = FLAT_BASE, .text_end = FLAT_BASE + frame.size_bytes, .gc_collect = FLAT_BASE};
+    REQUIRE(hook_find_gc(&stack.memory, &runtime).function < runtime.text_end);
+    return 0;
+}
