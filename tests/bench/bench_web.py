@@ -6,6 +6,7 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from http.client import HTTPConnection
@@ -18,6 +19,7 @@ from profilers import OURS, PY_SPY, Profiler, attached
 
 RATE_HZ = 100
 WORKERS = 2
+CLIENTS = 3
 PAGES = ("/", "/items/7")
 LIMITS = {OURS.with_flags("-s"): 0.003, OURS.with_flags("-s", "--idle", "--native"): 0.02}
 PEER = PY_SPY.with_flags("-s")
@@ -29,8 +31,11 @@ class Site:
     port: int
 
     def browse(self, seconds: float) -> int:
-        """One client asks for page after page. Returns how many it got."""
-        end = time.monotonic() + seconds
+        """Clients ask for page after page, so the site never rests. Returns how many they got."""
+        with ThreadPoolExecutor(CLIENTS) as clients:
+            return sum(clients.map(self.browse_until, [time.monotonic() + seconds] * CLIENTS))
+
+    def browse_until(self, end: float) -> int:
         count = 0
         while time.monotonic() < end:
             connection = HTTPConnection("127.0.0.1", self.port)

@@ -94,6 +94,26 @@ static inline enum unwind_result unwind_signal(struct memory *memory, struct unw
     return registers->pc ? UNWIND_MORE : UNWIND_FAILED;
 }
 
+/* Returns the caller's pc, and restores its frame pointer. The two are mostly saved close enough
+ * together for one read. */
+static inline remote_addr unwind_restore(struct memory *memory, const struct unwind_rule *rule,
+                                         remote_addr cfa, struct registers *registers)
+{
+    uint64_t saved[8];
+    remote_addr pc_at = cfa + (int64_t)rule->ra_offset;
+    remote_addr fp_at =
+        rule->fp_offset == FP_AT_FP ? registers->fp : cfa + (int64_t)rule->fp_offset;
+    remote_addr first = pc_at + 8 - sizeof(saved);
+    if (rule->ra_offset && rule->fp_offset && fp_at - first < sizeof(saved) &&
+        (fp_at - first) % 8 == 0 && memory_read(memory, first, saved, sizeof(saved))) {
+        registers->fp = saved[(fp_at - first) / 8 % 8];
+        return saved[7];
+    }
+    if (rule->fp_offset)
+        registers->fp = memory_pointer(memory, fp_at);
+    return rule->ra_offset ? memory_pointer(memory, pc_at) : registers->link;
+}
+
 /* Turns `registers` into the caller's. */
 static inline enum unwind_result unwind_step(struct memory *memory, struct unwind_machine machine,
                                              const struct unwind_rule *rule,
@@ -118,11 +138,7 @@ static inline enum unwind_result unwind_step(struct memory *memory, struct unwin
     if (cfa < registers->sp || (cfa == registers->sp && !registers->link))
         return UNWIND_FAILED;
 
-    remote_addr caller =
-        rule->ra_offset ? memory_pointer(memory, cfa + (int64_t)rule->ra_offset) : registers->link;
-    if (rule->fp_offset)
-        registers->fp = memory_pointer(
-            memory, rule->fp_offset == FP_AT_FP ? registers->fp : cfa + (int64_t)rule->fp_offset);
+    remote_addr caller = unwind_restore(memory, rule, cfa, registers);
     /* arm64 may keep a signature in the top bits. */
     registers->pc = caller & ((1ULL << 48) - 1);
     registers->sp = cfa;

@@ -114,11 +114,14 @@ static bool is_hidden(enum use use, struct position at)
     }
 }
 
-static stack_id push_plain(struct tables *tables, stack_id stack, struct frame frame)
+static stack_id push_plain(struct tables *tables, stack_id stack, frame_id id)
 {
-    if (frame.name)
+    struct frame frame = tables_frame(tables, id);
+    if (frame.name && (frame.module || frame.offset)) {
         frame.module = frame.offset = 0;
-    return tables_add_stack(tables, stack, tables_add_frame(tables, frame));
+        id = tables_add_frame(tables, frame);
+    }
+    return tables_add_stack(tables, stack, id);
 }
 
 static stack_id hide_in(struct plumbing *plumbing, struct tables *tables, const frame_id *frames)
@@ -141,7 +144,7 @@ static stack_id hide_in(struct plumbing *plumbing, struct tables *tables, const 
         at.is_at_root = !stack;
         bool is_last_hope = !stack && i + 1 == arrlenu(frames);
         if (plumbing->keeps_all || is_last_hope || !(is_inlined_in_loop || is_hidden(use, at)))
-            stack = push_plain(tables, stack, frame);
+            stack = push_plain(tables, stack, frames[i]);
         at.has_python_below |= frame.kind == FRAME_PYTHON;
     }
     return stack;

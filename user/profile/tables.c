@@ -13,6 +13,9 @@ struct tables {
     struct {
         struct stack key;
     } * stacks;
+    /* By stack: the one last made on top of it. Most of a new stack repeats a recent one, and
+     * following these spares it a hash look-up for each frame. */
+    stack_id *last_callees;
 };
 
 #define NOT_COPIED UINT32_MAX
@@ -44,6 +47,7 @@ void tables_free(struct tables *tables)
     shfree(tables->strings);
     hmfree(tables->frames);
     hmfree(tables->stacks);
+    arrfree(tables->last_callees);
     free(tables);
 }
 
@@ -70,8 +74,14 @@ frame_id tables_add_marker(struct tables *tables, const char *name)
 
 stack_id tables_add_stack(struct tables *tables, stack_id caller, frame_id frame)
 {
+    stack_id last = caller < arrlenu(tables->last_callees) ? tables->last_callees[caller] : 0;
+    if (last && tables->stacks[last].key.frame == frame)
+        return last;
     struct stack stack = {.caller = caller, .frame = frame};
-    return INTERN(tables->stacks, stack);
+    stack_id id = INTERN(tables->stacks, stack);
+    if (id == arrlenu(tables->last_callees))
+        arrput(tables->last_callees, 0);
+    return tables->last_callees[caller] = id;
 }
 
 const char *tables_keep(struct tables *tables, const char *text)
@@ -119,12 +129,30 @@ void tables_stack_frames(const struct tables *tables, stack_id stack, frame_id *
         (*frames)[--depth] = tables_stack(tables, id).frame;
 }
 
+/* The place in `*copies`, an stb_ds array, for the copy of `id`. Id 0 is its own copy. */
+static uint32_t *place_of_copy(uint32_t **copies, uint32_t id)
+{
+    if (!*copies)
+        arrput(*copies, 0);
+    while (arrlenu(*copies) <= id)
+        arrput(*copies, NOT_COPIED);
+    return &(*copies)[id];
+}
+
+static string_id copy_string(struct stack_copier *copier, string_id id)
+{
+    string_id *copy = place_of_copy(&copier->string_copies, id);
+    if (*copy == NOT_COPIED)
+        *copy = tables_add_string(copier->to, tables_string(copier->from, id));
+    return *copy;
+}
+
 static stack_id copy_frame_onto(struct stack_copier *copier, stack_id caller, frame_id id)
 {
     struct frame frame = tables_frame(copier->from, id);
-    frame.name = tables_add_string(copier->to, tables_string(copier->from, frame.name));
-    frame.file = tables_add_string(copier->to, tables_string(copier->from, frame.file));
-    frame.path = tables_add_string(copier->to, tables_string(copier->from, frame.path));
+    frame.name = copy_string(copier, frame.name);
+    frame.file = copy_string(copier, frame.file);
+    frame.path = copy_string(copier, frame.path);
     if (copier->edit && !copier->edit(&frame, copier->to, copier->context))
         return caller;
     if (copier->push)
@@ -134,13 +162,9 @@ static stack_id copy_frame_onto(struct stack_copier *copier, stack_id caller, fr
 
 stack_id stack_copier_copy(struct stack_copier *copier, stack_id stack)
 {
-    if (!copier->copies)
-        arrput(copier->copies, 0);
-    while (arrlenu(copier->copies) <= stack)
-        arrput(copier->copies, NOT_COPIED);
-
     AUTO(array) stack_id *missing = NULL;
-    for (; copier->copies[stack] == NOT_COPIED; stack = tables_stack(copier->from, stack).caller)
+    for (; *place_of_copy(&copier->copies, stack) == NOT_COPIED;
+         stack = tables_stack(copier->from, stack).caller)
         arrput(missing, stack);
 
     stack_id copy = copier->copies[stack];
@@ -155,4 +179,5 @@ stack_id stack_copier_copy(struct stack_copier *copier, stack_id stack)
 void stack_copier_reset(struct stack_copier *copier)
 {
     arrfree(copier->copies);
+    arrfree(copier->string_copies);
 }

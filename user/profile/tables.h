@@ -89,7 +89,8 @@ struct stack_copier {
     /* Optional. Returns `stack` with whatever is to stand for the frame on top. */
     stack_id (*push)(struct tables *to, stack_id stack, struct frame frame, void *context);
     void *context;
-    stack_id *copies; /* private */
+    stack_id *copies; /* these two are private */
+    string_id *string_copies;
 };
 
 stack_id stack_copier_copy(struct stack_copier *copier, stack_id stack);

@@ -33,6 +33,21 @@ static stack_id add_kernel_frames(const struct stream *stream, stack_id stack,
     return stack;
 }
 
+static struct c_frame c_frame_of(const struct stream *stream, struct raw_frame raw)
+{
+    uint32_t module = native_module(raw.code);
+    struct recent_frame *recent = definitions_recent(
+        stream->definitions, (struct raw_frame){native_code(module, UINT32_MAX), raw.offset_bytes});
+    if (!recent->frame) {
+        struct c_frame frame = modules_frame(code_maps_modules(stream->code_maps),
+                                             definitions_tables(stream->definitions), stream->sink,
+                                             module, raw.offset_bytes);
+        recent->frame = frame.frame;
+        recent->is_eval_loop = frame.is_eval_loop;
+    }
+    return (struct c_frame){recent->frame, native_end(raw.code), recent->is_eval_loop};
+}
+
 static stack_id merge_frames(struct subject *subject, const struct raw_frame *at,
                              const struct raw_frame *end)
 {
@@ -40,13 +55,8 @@ static stack_id merge_frames(struct subject *subject, const struct raw_frame *at
     struct tables *tables = definitions_tables(stream->definitions);
     AUTO(array) struct c_frame *c_frames = NULL;
     AUTO(array) struct python_step *steps = NULL;
-    for (; at->code != CODE_IS_END_OF_C; at++) {
-        struct c_frame frame =
-            modules_frame(code_maps_modules(stream->code_maps), tables, stream->sink,
-                          native_module(at->code), at->offset_bytes);
-        frame.end = native_end(at->code);
-        arrput(c_frames, frame);
-    }
+    for (; at->code != CODE_IS_END_OF_C; at++)
+        arrput(c_frames, c_frame_of(stream, *at));
     bool is_whole = at++->offset_bytes;
     for (; at < end; at++) {
         bool is_entry = at->code == CODE_IS_ENTRY;

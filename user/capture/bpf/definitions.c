@@ -1,10 +1,16 @@
 #include "capture/bpf/definitions.h"
 
+#include <string.h>
+
 #include "base/containers.h"
 
 struct code {
     uint64_t key;
     struct function_frames frames;
+};
+
+enum {
+    RECENT_FRAMES = 4096,
 };
 
 struct generation {
@@ -21,6 +27,7 @@ struct definitions {
     struct generation current;
     struct generation previous;
     struct stack_copier from_previous;
+    struct recent_frame recent[RECENT_FRAMES];
 };
 
 static void generation_clear(struct generation *generation)
@@ -70,13 +77,25 @@ void definitions_add_code(struct definitions *definitions, uint64_t id, struct f
     function_free(function);
 }
 
+struct recent_frame *definitions_recent(struct definitions *definitions, struct raw_frame raw)
+{
+    uint64_t hash = (raw.code + raw.offset_bytes) * 0x9e3779b97f4a7c15ULL;
+    struct recent_frame *recent = &definitions->recent[(hash >> 32) % RECENT_FRAMES];
+    if (recent->raw.code != raw.code || recent->raw.offset_bytes != raw.offset_bytes)
+        *recent = (struct recent_frame){.raw = raw};
+    return recent;
+}
+
 frame_id definitions_frame(struct definitions *definitions, struct raw_frame raw)
 {
+    struct recent_frame *recent = definitions_recent(definitions, raw);
+    if (recent->frame)
+        return recent->frame;
     struct tables *tables = definitions->current.tables;
     uint64_t id = raw.code;
     struct code *code = hmgetp_null(definitions->current.codes, id);
     if (code)
-        return function_frames_at(tables, &code->frames, raw.offset_bytes);
+        return recent->frame = function_frames_at(tables, &code->frames, raw.offset_bytes);
 
     struct generation *previous = &definitions->previous;
     if ((code = hmgetp_null(previous->codes, id))) {
@@ -148,6 +167,7 @@ struct stack_copier *definitions_begin_epoch(struct definitions *definitions)
     stack_copier_reset(&definitions->from_previous);
     definitions->previous = definitions->current;
     definitions->current = (struct generation){.tables = tables_new()};
+    memset(definitions->recent, 0, sizeof(definitions->recent));
     definitions->from_previous.from = definitions->previous.tables;
     definitions->from_previous.to = definitions->current.tables;
     return &definitions->from_previous;

@@ -28,6 +28,14 @@ stack_id definitions_python_stack(struct definitions *definitions, const struct 
                                   size_t depth);
 void definitions_name_stack(struct definitions *definitions, uint64_t id, stack_id stack);
 
+/* What a raw frame came to when it was last met in this epoch. */
+struct recent_frame {
+    struct raw_frame raw;
+    frame_id frame; /* 0 if that is not known, for the caller to fill in */
+    bool is_eval_loop;
+};
+struct recent_frame *definitions_recent(struct definitions *definitions, struct raw_frame raw);
+
 stack_id definitions_stack(struct definitions *definitions, uint64_t id);
 
 /* Whether they have grown so large that a new epoch should begin. */
