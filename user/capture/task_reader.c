@@ -2,16 +2,20 @@
 
 #include "base/containers.h"
 #include "capture/discovery.h"
+#include "capture/greenlet_search.h"
 #include "capture/read/code_cache.h"
 #include "cpython/greenlet.h"
-#include "cpython/tracked.h"
 
 enum {
     BATCH = 128,
-    OBJECTS_PER_STEP = 4096,
     LIST_TRIES = 8,
     READ_TRIES = 8,
-    MAX_GREENLETS = 1 << 20,
+};
+
+/* A suspended task, and the hash of the stack that it was seen with. */
+struct sighting {
+    remote_addr key;
+    uint64_t value;
 };
 
 struct task_reader {
@@ -22,15 +26,12 @@ struct task_reader {
     remote_addr interp;
     struct py_stack stack; /* of the last look */
 
-    struct tracked_walk walk;
-    bool is_walking;
-    struct {
-        remote_addr key;
-    } * met; /* the greenlets of this pass */
-
+    struct greenlet_search greenlets;
     remote_addr *listed;
     size_t read_count; /* of those */
     struct seen_task *seen;
+    struct sighting *sightings; /* stb_ds hash maps: of this pass, and of the one before */
+    struct sighting *earlier;
     bool missed;
 };
 
@@ -47,6 +48,10 @@ struct error *task_reader_new(struct task_source source, struct task_reader **ou
     reader->source = source;
     reader->codes.process = source.process;
     reader->codes.layout = &reader->asyncio.kinds.layout;
+    reader->greenlets = (struct greenlet_search){.kinds = &reader->asyncio.kinds,
+                                                 .memory = process_memory(source.process),
+                                                 .pages = source.pages,
+                                                 .wants_hubs = source.thorough};
     TRY(asyncio_init(&reader->asyncio, source.runtime));
     *out = TAKE(reader);
     return NULL;
@@ -58,9 +63,10 @@ static void drop_pass(struct task_reader *reader)
         free(reader->seen[i].name);
     arrfree(reader->seen);
     arrfree(reader->listed);
-    hmfree(reader->met);
+    hmfree(reader->earlier);
+    reader->earlier = TAKE(reader->sightings);
     reader->read_count = 0;
-    reader->is_walking = reader->missed = false;
+    reader->missed = false;
 }
 
 void task_reader_free(struct task_reader *reader)
@@ -68,7 +74,9 @@ void task_reader_free(struct task_reader *reader)
     if (!reader)
         return;
     drop_pass(reader);
+    hmfree(reader->earlier);
     code_cache_clear(&reader->codes);
+    greenlet_search_clear(&reader->greenlets);
     py_stack_cleanup(&reader->stack);
     free(reader);
 }
@@ -105,6 +113,21 @@ static void list_tasks(struct task_reader *reader)
     }
 }
 
+/* New tasks may end before a long pass does. */
+static void put_newcomers_first(struct task_reader *reader)
+{
+    AUTO(array) remote_addr *veterans = NULL;
+    size_t count = 0;
+    for (size_t i = 0; i < arrlenu(reader->listed); i++) {
+        if (hmgeti(reader->earlier, reader->listed[i]) < 0)
+            reader->listed[count++] = reader->listed[i];
+        else
+            arrput(veterans, reader->listed[i]);
+    }
+    for (size_t i = 0; i < arrlenu(veterans); i++)
+        reader->listed[count++] = veterans[i];
+}
+
 enum task_pass task_reader_begin(struct task_reader *reader)
 {
     const struct task_source *source = &reader->source;
@@ -120,34 +143,14 @@ enum task_pass task_reader_begin(struct task_reader *reader)
         if (!discover_asyncio(source->process, source->runtime, &reader->asyncio))
             return PASS_NOT_IMPORTED;
         list_tasks(reader);
+        put_newcomers_first(reader);
         return PASS_BEGUN;
     }
     struct kinds *kinds = &reader->asyncio.kinds;
     if (!greenlet_is_imported(kinds, fresh_view(reader), reader->interp, &reader->greenlet_hints))
         return PASS_NOT_IMPORTED;
     kinds_forget(kinds);
-    reader->is_walking = tracked_start(&reader->walk, kinds, reader->interp);
-    return reader->is_walking ? PASS_BEGUN : PASS_IMPOSSIBLE;
-}
-
-static void list_more_greenlets(struct task_reader *reader)
-{
-    struct kinds *kinds = &reader->asyncio.kinds;
-    struct memory *memory = fresh_view(reader);
-    for (int i = 0; reader->is_walking && i < OBJECTS_PER_STEP; i++) {
-        remote_addr object = 0;
-        enum tracked_step step = tracked_next(&reader->walk, memory, &object);
-        bool is_full = arrlen(reader->listed) == MAX_GREENLETS;
-        reader->is_walking = step != TRACKED_END && !is_full;
-        reader->missed = reader->walk.missed || is_full;
-        if (step == TRACKED_MOVED)
-            memory = fresh_view(reader);
-        if (kind_of(kinds, memory, object) != KIND_GREENLET || hmgeti(reader->met, object) >= 0)
-            continue;
-        hmputs(reader->met, (__typeof__(*reader->met)){object});
-        if (reader->source.thorough || !greenlet_is_hub(kinds, memory, object))
-            arrput(reader->listed, object);
-    }
+    return greenlet_search_begin(&reader->greenlets, reader->interp) ? PASS_BEGUN : PASS_IMPOSSIBLE;
 }
 
 static struct look look_at(struct task_reader *reader, struct memory *memory, remote_addr task)
@@ -234,6 +237,20 @@ static void add_seen(struct task_reader *reader, struct memory *memory, struct s
     arrput(reader->seen, task);
 }
 
+/* `look` is the last one, and another has agreed with it. */
+static bool accept_look(struct task_reader *reader, struct memory *memory, remote_addr address,
+                        struct look look)
+{
+    struct seen_task task = {.address = address, .state = look.state};
+    if (look.state == TASK_UNSTEADY ||
+        !intern_stack(reader, memory, &reader->stack, arrlenu(reader->stack.calls), &task.stack))
+        return false;
+    add_seen(reader, memory, task);
+    if (look.hash)
+        hmput(reader->sightings, address, look.hash);
+    return true;
+}
+
 /* Takes a second look, through another view than the first. Returns false if they differ. */
 static bool confirm(struct task_reader *reader, struct memory *memory, remote_addr address,
                     struct look first)
@@ -241,13 +258,8 @@ static bool confirm(struct task_reader *reader, struct memory *memory, remote_ad
     struct look look = look_at(reader, memory, address);
     if (!look.is_alive && !first.is_alive)
         return true;
-    struct seen_task task = {.address = address, .state = look.state};
-    if (look.is_alive != first.is_alive || look.state != first.state || look.hash != first.hash ||
-        look.state == TASK_UNSTEADY ||
-        !intern_stack(reader, memory, &reader->stack, arrlenu(reader->stack.calls), &task.stack))
-        return false;
-    add_seen(reader, memory, task);
-    return true;
+    return look.is_alive == first.is_alive && look.state == first.state &&
+           look.hash == first.hash && accept_look(reader, memory, address, look);
 }
 
 static void read_alone(struct task_reader *reader, remote_addr address)
@@ -263,18 +275,23 @@ static void read_alone(struct task_reader *reader, remote_addr address)
                  (struct seen_task){.address = address, .state = TASK_UNSTEADY});
 }
 
-/* Neighbours share pages, so each of the two looks is taken at many. */
+/* Neighbours share pages, so each of the two looks is taken at many. For one that has not
+ * moved, the pass before was the first. */
 static void read_batch(struct task_reader *reader, const remote_addr *addresses, size_t count)
 {
     struct look looks[BATCH];
     bool confirmed[BATCH];
     size_t first_seen = arrlenu(reader->seen);
     struct memory *memory = fresh_view(reader);
-    for (size_t i = 0; i < count; i++)
-        looks[i] = look_at(reader, memory, addresses[i]);
+    for (size_t i = 0; i < count; i++) {
+        struct look look = looks[i] = look_at(reader, memory, addresses[i]);
+        confirmed[i] = look.is_alive && look.hash &&
+                       look.hash == hmget(reader->earlier, addresses[i]) &&
+                       accept_look(reader, memory, addresses[i], look);
+    }
     memory = fresh_view(reader);
     for (size_t i = 0; i < count; i++)
-        confirmed[i] = confirm(reader, memory, addresses[i], looks[i]);
+        confirmed[i] = confirmed[i] || confirm(reader, memory, addresses[i], looks[i]);
     for (size_t i = 0; i < count; i++)
         if (!confirmed[i])
             read_alone(reader, addresses[i]);
@@ -286,13 +303,13 @@ static void read_batch(struct task_reader *reader, const remote_addr *addresses,
 bool task_reader_step(struct task_reader *reader)
 {
     /* Greenlets are read as they are found, since the young ones will not last. */
-    if (reader->is_walking && reader->read_count == arrlenu(reader->listed))
-        list_more_greenlets(reader);
+    if (reader->greenlets.goes_on && reader->read_count == arrlenu(reader->listed))
+        greenlet_search_step(&reader->greenlets, &reader->listed);
     size_t count = MIN(arrlenu(reader->listed) - reader->read_count, BATCH);
     if (count)
         read_batch(reader, reader->listed + reader->read_count, count);
     reader->read_count += count;
-    return reader->is_walking || reader->read_count < arrlenu(reader->listed);
+    return reader->greenlets.goes_on || reader->read_count < arrlenu(reader->listed);
 }
 
 const struct seen_task *task_reader_tasks(const struct task_reader *reader)
@@ -302,5 +319,5 @@ const struct seen_task *task_reader_tasks(const struct task_reader *reader)
 
 bool task_reader_missed(const struct task_reader *reader)
 {
-    return reader->missed;
+    return reader->missed || reader->greenlets.missed;
 }

@@ -1,7 +1,7 @@
 /* Reads all the tasks, or all the parked greenlets, of one process, without stopping it.
  *
- * A pass over them is made of short steps, so that the caller can do other work in between. Each is
- * read twice, and its stack counts only if it was the same both times. So every stack existed, but
+ * A pass over them is made of short steps, so that the caller can do other work in between. A stack
+ * counts only if two reads of the task agree on it. So every stack existed, but
  * those of one pass need not be from one moment. */
 #pragma once
 

@@ -1,6 +1,7 @@
 #include "capture/task_watch.h"
 
 #include <string.h>
+#include <time.h>
 
 #include "base/containers.h"
 #include "base/log.h"
@@ -39,7 +40,7 @@ struct lane {
     bool is_imported;
     bool in_pass;
     uint64_t began_ns;
-    uint64_t cost_ns; /* of this pass so far */
+    uint64_t cost_ns; /* the CPU time of this pass so far */
     uint64_t due_ns;
 };
 
@@ -218,6 +219,7 @@ static void work_on(struct task_watch *watch, struct watched *watched, enum task
                     uint64_t start_ns)
 {
     struct lane *lane = &watched->lanes[kind];
+    clock_t used_before = clock();
     if (!lane->in_pass) {
         enum task_pass pass = begin_pass(watch, watched, kind);
         lane->in_pass = lane->is_imported = pass == PASS_BEGUN;
@@ -233,9 +235,9 @@ static void work_on(struct task_watch *watch, struct watched *watched, enum task
         if (!lane->in_pass)
             adopt_pass(watch, watched->id, lane);
     }
-    lane->cost_ns += clock_monotonic_ns() - start_ns;
+    lane->cost_ns += (uint64_t)(clock() - used_before) * (NS_PER_S / CLOCKS_PER_SEC);
     if (!lane->in_pass)
-        lane->due_ns = lane->began_ns + gap_after(watch, lane);
+        lane->due_ns = clock_monotonic_ns() + gap_after(watch, lane);
 }
 
 void task_watch_work(struct task_watch *watch)

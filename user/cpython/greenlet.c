@@ -50,6 +50,13 @@ bool greenlet_is_imported(const struct kinds *kinds, struct memory *memory, remo
     return dict_find_str(&objects, &modules, "greenlet._greenlet", &hints->module);
 }
 
+bool greenlet_exists(struct kinds *kinds, struct memory *memory, remote_addr object)
+{
+    enum object_kind kind = kind_of(kinds, memory, object);
+    return (kind == KIND_GREENLET || kind == KIND_HUB) &&
+           memory_pointer(memory, object + kinds_slot(kinds, IMPLEMENTATION_SLOT));
+}
+
 static bool read_state(const struct kinds *kinds, struct memory *memory, remote_addr greenlet,
                        struct saved_state *out)
 {
@@ -69,9 +76,8 @@ bool greenlet_read(struct kinds *kinds, struct memory *memory, remote_addr green
     arrsetlen(out->calls, 0);
     *out = (struct py_stack){.calls = out->calls};
     struct saved_state state;
-    if (kind_of(kinds, memory, greenlet) != KIND_GREENLET ||
-        !read_state(kinds, memory, greenlet, &state) || !state.stack_start ||
-        kind_of(kinds, memory, state.top_frame) != KIND_FRAME)
+    if (!greenlet_exists(kinds, memory, greenlet) || !read_state(kinds, memory, greenlet, &state) ||
+        !state.stack_start || kind_of(kinds, memory, state.top_frame) != KIND_FRAME)
         return false;
 
     struct saved_view saved = {{read_saved}, memory, &state};
@@ -109,10 +115,4 @@ char *greenlet_name(const struct kinds *kinds, struct memory *memory, remote_add
     return read_state(kinds, memory, greenlet, &state) && state.stack_stop == UINT64_MAX
                ? xstrdup("main")
                : class_name(&objects, greenlet);
-}
-
-bool greenlet_is_hub(const struct kinds *kinds, struct memory *memory, remote_addr greenlet)
-{
-    AUTO(heap) char *name = class_name(&(struct objects){memory, &kinds->layout}, greenlet);
-    return strcmp(name, "Hub") == 0;
 }

@@ -14,6 +14,9 @@ struct greenlet_hints {
 bool greenlet_is_imported(const struct kinds *kinds, struct memory *memory, remote_addr interp,
                           struct greenlet_hints *hints);
 
+/* Whether it is a greenlet, in any state, that has not been freed. */
+bool greenlet_exists(struct kinds *kinds, struct memory *memory, remote_addr object);
+
 /* Replaces the calls of `out`, which starts as zeroes, by the greenlet's, top first. Returns false
  * for one that is running, has not started or is dead, and for what is no greenlet.
  *
@@ -25,6 +28,3 @@ bool greenlet_read(struct kinds *kinds, struct memory *memory, remote_addr green
  * caller frees it. */
 char *greenlet_name(const struct kinds *kinds, struct memory *memory, remote_addr greenlet,
                     struct greenlet_hints *hints);
-
-/* Whether it is gevent's event loop, which is parked whenever another runs. */
-bool greenlet_is_hub(const struct kinds *kinds, struct memory *memory, remote_addr greenlet);

@@ -42,6 +42,7 @@ static enum object_kind classify(const struct kinds *kinds, struct memory *memor
     struct objects objects = {memory, &kinds->layout};
     enum object_kind fallback = KIND_OTHER;
     bool is_called_task = false;
+    bool is_called_hub = false;
     for (int depth = 0; type && depth < MAX_BASES; depth++) {
         AUTO(heap) char *name = type_name(&objects, type);
         if (!name)
@@ -51,7 +52,9 @@ static enum object_kind classify(const struct kinds *kinds, struct memory *memor
                     !(object_field(&objects, type, kinds->layout.type_flags) & TYPE_HEAP);
         for (size_t i = 0; is_c && i < COUNT_OF(c_types); i++)
             if (strcmp(name, c_types[i].name) == 0)
-                return c_types[i].kind;
+                return c_types[i].kind == KIND_GREENLET && is_called_hub ? KIND_HUB
+                                                                         : c_types[i].kind;
+        is_called_hub |= strcmp(name, "Hub") == 0;
         is_called_task |= strcmp(name, "Task") == 0;
         if (strcmp(name, "Future") == 0)
             fallback = is_called_task ? KIND_PYTHON_TASK : KIND_PYTHON_FUTURE;

@@ -22,6 +22,7 @@ enum object_kind {
     KIND_SET,
     KIND_FRAME,
     KIND_GREENLET,
+    KIND_HUB, /* the greenlet of gevent's event loop, which is parked whenever another runs */
 };
 
 enum {

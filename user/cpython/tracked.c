@@ -5,6 +5,7 @@
 enum {
     MAX_STEPS = 1 << 26,
     MAX_SETBACKS = 2048,
+    FIRST_OLD_LIST = 2,
     LINK_FLAGS = 3,
 };
 
@@ -21,8 +22,8 @@ static void enter_list(struct tracked_walk *walk, size_t list)
     walk->trail[0] = list < TRACKED_LISTS ? walk->heads[list] : 0;
 }
 
-/* Objects only ever move to an older generation, so the youngest goes first. */
-bool tracked_start(struct tracked_walk *walk, const struct kinds *kinds, remote_addr interp)
+bool tracked_start(struct tracked_walk *walk, const struct kinds *kinds, remote_addr interp,
+                   enum tracked_age age)
 {
     if (!layout_has(kinds->more.gc_generations))
         return false;
@@ -31,7 +32,8 @@ bool tracked_start(struct tracked_walk *walk, const struct kinds *kinds, remote_
     for (size_t i = 0; i < TRACKED_LISTS - 1; i++)
         walk->heads[i] = gc + kinds->more.gc_generations + i * kinds->more.gc_generation_size;
     walk->heads[TRACKED_LISTS - 1] = gc + kinds->more.gc_frozen;
-    enter_list(walk, 0);
+    walk->end_list = age == TRACKED_YOUNG ? FIRST_OLD_LIST : TRACKED_LISTS;
+    enter_list(walk, age == TRACKED_YOUNG ? 0 : FIRST_OLD_LIST);
     return true;
 }
 
@@ -59,10 +61,10 @@ static void step_back(struct tracked_walk *walk)
 enum tracked_step tracked_next(struct tracked_walk *walk, struct memory *memory,
                                remote_addr *object)
 {
-    for (; walk->list < TRACKED_LISTS; enter_list(walk, walk->list + 1)) {
+    for (; !tracked_has_ended(walk); enter_list(walk, walk->list + 1)) {
         if (++walk->steps > MAX_STEPS) {
             walk->missed = true;
-            break;
+            continue;
         }
         remote_addr node = walk->trail[walk->depth % TRACKED_TRAIL];
         remote_addr next = memory_pointer(memory, node) & ~(uint64_t)LINK_FLAGS;

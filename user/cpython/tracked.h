@@ -9,9 +9,15 @@ enum {
     TRACKED_TRAIL = 256,
 };
 
+enum tracked_age {
+    TRACKED_YOUNG, /* the first two generations */
+    TRACKED_OLD,   /* the third, and what gc.freeze() has set aside */
+};
+
 struct tracked_walk {
     remote_addr heads[TRACKED_LISTS];
     size_t list;
+    size_t end_list;
     remote_addr trail[TRACKED_TRAIL]; /* a ring of the last nodes, to go back to if one is freed */
     uint64_t depth;                   /* counts through it */
     uint64_t floor;                   /* the least depth that it still has */
@@ -20,8 +26,15 @@ struct tracked_walk {
     bool missed;       /* some objects may have been left out */
 };
 
-/* Returns false in a free-threaded build, whose collector keeps no lists. */
-bool tracked_start(struct tracked_walk *walk, const struct kinds *kinds, remote_addr interp);
+/* Returns false in a free-threaded build, whose collector keeps no lists. Objects only ever
+ * grow older, so walk the young ones first. */
+bool tracked_start(struct tracked_walk *walk, const struct kinds *kinds, remote_addr interp,
+                   enum tracked_age age);
+
+static inline bool tracked_has_ended(const struct tracked_walk *walk)
+{
+    return walk->list == walk->end_list;
+}
 
 enum tracked_step {
     TRACKED_OBJECT, /* one can come more than once */
