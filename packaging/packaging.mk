@@ -39,16 +39,18 @@ dist:
 RELEASE_LIBRARIES = $(filter-out -lpthread -ldl -lm,\
 	$(shell pkg-config --static --libs-only-l libbpf libdw) -liberty -llzma)
 RELEASE_ARCHIVES = $(foreach name,$(RELEASE_LIBRARIES:-l%=lib%.a),$(shell $(CC) -print-file-name=$(name)))
-RELEASE_LINK = $(CC) -s -Wl,-z,relro,-z,now,--gc-sections -o $@ $^ \
-	-Wl,--start-group $(RELEASE_ARCHIVES) -Wl,--end-group -lm -ldl -pthread
+TREES := $(BUILD)/obj/user/os/release/elfutils_trees.o
+RELEASE_OBJECTS := $(BUILD)/obj/user/main.o $(BUILD)/obj/all.a $(TREES)
+RELEASE_LINK = $(CC) -s -Wl,-z,relro,-z,now,--gc-sections -o $@ $(filter-out $(TREES),$^) \
+	-Wl,--start-group $(RELEASE_ARCHIVES) -Wl,--end-group $(TREES) -lm -ldl -pthread
 OLD_GLIBC = $(CACHE)/pybpfprof/envs/glibc/$(ARCH)-conda-linux-gnu/sysroot
 
-$(RELEASE)/glibc/pybpfprof: $(BUILD)/obj/user/main.o $(BUILD)/obj/all.a $(BUILD)/obj/user/os/release/old_glibc.o
+$(RELEASE)/glibc/pybpfprof: $(RELEASE_OBJECTS) $(BUILD)/obj/user/os/release/old_glibc.o
 	@mkdir -p $(@D)
 	$(RELEASE_LINK) --sysroot=$(OLD_GLIBC) -B$(OLD_GLIBC)/usr/lib64 -L$(OLD_GLIBC)/usr/lib64
 
 # The linker's warnings of getpwuid() and the like are what static_glibc.c deals with.
-$(RELEASE)/static/pybpfprof: $(BUILD)/obj/user/main.o $(BUILD)/obj/all.a $(BUILD)/obj/user/os/release/static_glibc.o
+$(RELEASE)/static/pybpfprof: $(RELEASE_OBJECTS) $(BUILD)/obj/user/os/release/static_glibc.o
 	@mkdir -p $(@D)
 	$(RELEASE_LINK) -static-pie -Wl,--wrap=dlopen,--wrap=dlerror 2> $@.log || { cat $@.log; false; }
 

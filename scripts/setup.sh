@@ -2,7 +2,7 @@
 # Installs what is missing for the groups named, on Debian or Ubuntu. Run it as yourself: it calls
 # sudo for apt alone, and puts everything else in ~/.cache/pybpfprof.
 #
-# Usage: setup.sh build|lint|test|dist|arm64|kernels|all_kernels|kubernetes|windows|wine|macos|fuzz|bench...
+# Usage: setup.sh build|lint|test|dist|arm64|kernels|all_kernels|service|kubernetes|windows|wine|macos|fuzz|bench...
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -210,11 +210,10 @@ setup_kernels() {
     guest_kernel
 }
 
-# Debian's later kernels, and one from before bpf_loop. The service is tested in a guest too.
+# Debian's later kernels, and one from before bpf_loop.
 setup_all_kernels() {
     setup_kernels
-    setup_dist
-    apt_packages debian-archive-keyring systemd
+    apt_packages debian-archive-keyring
     local newer=(trixie trixie-backports sid)
     scripts/debian_kernels.sh "$cache/kernels/x86_64/newer" amd64 "${newer[@]}"
     scripts/debian_kernels.sh "$cache/kernels/aarch64/newer" arm64 "${newer[@]}"
@@ -228,6 +227,11 @@ setup_dist() {
     local machine
     machine=$(uname -m)
     conda_env glibc "sysroot_linux-${machine/x86_64/64}=2.28"
+}
+
+setup_service() {
+    setup_kernels
+    apt_packages lintian systemd
 }
 
 setup_kubernetes() {
@@ -286,7 +290,7 @@ setup_test() {
     setup_kernels
     setup_wine
     setup_dist
-    apt_packages git lintian systemd
+    apt_packages git systemd
     apt_packages "lib$(basename "$(realpath /usr/bin/python3)")-testsuite" runc \
         'chromium|chromium-browser' 'chromium-driver|chromium-chromedriver'
     interpreter_envs
@@ -332,7 +336,7 @@ setup_layouts() {
     done < <(grep '^[^#]' scripts/layout_releases_windows.txt)
 }
 
-(($#)) || fail "name a group: build, lint, test, dist, arm64, kernels, all_kernels, kubernetes, windows, wine, macos, fuzz, layouts or bench"
+(($#)) || fail "name a group: build, lint, test, dist, arm64, kernels, all_kernels, service, kubernetes, windows, wine, macos, fuzz, layouts or bench"
 for group; do
     declare -F "setup_$group" >/dev/null || fail "there is no group '$group'"
     "setup_$group"

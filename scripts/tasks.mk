@@ -19,7 +19,8 @@ SHELL_SCRIPTS = .ci/run $(wildcard packaging/debian/p*) $(call find_files,script
 TIDY_SOURCES := $(wildcard user/main.c user/os/release/*.c tests/bench/*.c tests/fuzz/*.c tests/unit/*.c tests/tools/*.c) \
 	user/os/macos/macho.c user/os/windows/pe.c $(SOURCES) $(BPF_SOURCES)
 
-.PHONY: arm64 windows setup demo test test-e2e test-kernels test-kubernetes bench layouts picture format lint
+.PHONY: arm64 windows setup demo test test-e2e bench layouts picture format lint
+.PHONY: test-kernels test-service test-kubernetes
 .PHONY: macos macos-arm64 macos-x86_64 macos-unoptimised
 .PHONY: lint-all lint-c lint-includes lint-python lint-shell lint-web lint-workflows
 
@@ -46,10 +47,13 @@ test-e2e: setup
 test-kernels: KERNELS = all
 test-kernels:
 	scripts/setup.sh all_kernels
-	$(MAKE) $(PARALLEL) all test-tools arm64 windows
-	$(MAKE) $(PARALLEL) packages
+	$(MAKE) $(PARALLEL) all arm64
 	$(PYTEST) -v -n 2 --dist loadfile tests/e2e/test_kernels*.py tests/e2e/test_arm64.py \
-		tests/e2e/check_old_kernels.py tests/e2e/check_service.py $(ARGS)
+		tests/e2e/check_old_kernels.py $(ARGS)
+
+test-service: dist
+	scripts/setup.sh service
+	$(PYTEST) -v tests/e2e/check_service.py $(ARGS)
 
 test-kubernetes:
 	scripts/setup.sh kubernetes

@@ -127,6 +127,10 @@ class Guest:
         (self.root / "script").write_text(script + "\n")
         (self.root / "init").write_text(INIT)
         (self.root / "init").chmod(0o755)
+        return self.boot(kernel, "/init")
+
+    def boot(self, kernel, init):
+        """`init` must print a status and two outputs as INIT does, and end the guest."""
         initramfs = self.directory / "initramfs"
         with initramfs.open("wb") as archive:
             pack = "find . | cpio --quiet -o -H newc"
@@ -135,10 +139,10 @@ class Guest:
         machine, console = MACHINES[self.architecture]
         qemu = [f"qemu-system-{self.architecture}", *QEMU_OPTIONS.split(), *machine]
         qemu += ["-serial", "stdio", "-kernel", kernel, "-initrd", initramfs]
-        qemu += ["-append", f"console={console} quiet panic=-1"]
+        qemu += ["-append", f"console={console} quiet panic=-1 rdinit={init}"]
         log = subprocess.check_output(
             qemu, stdin=subprocess.DEVNULL, text=True, errors="replace", timeout=200
         )
         parts = log.split("@@@")
         assert len(parts) == 5, f"the guest did not finish:\n{log}"
-        return subprocess.CompletedProcess(script, int(parts[1]), *(p[1:] for p in parts[2:4]))
+        return subprocess.CompletedProcess(init, int(parts[1]), *(p[1:] for p in parts[2:4]))

@@ -1,6 +1,10 @@
 """What `make dist` has made, and roots of the tests' own to install it in."""
 
+import contextlib
+import gzip
+import http.server
 import subprocess
+import threading
 
 from harness import BINARY, CACHE
 from readers import run_quietly
@@ -40,3 +44,29 @@ def unpack(archive, directory):
 
 def files_in(directory):
     return {str(path.relative_to(directory)) for path in directory.rglob("*") if path.is_file()}
+
+
+def output_of(*command, **options):
+    result = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+@contextlib.contextmanager
+def store():
+    """Yields the URL of a server on loopback, and all that has been pushed to it, unpacked."""
+    pushed = bytearray()
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_POST(self):
+            pushed.extend(gzip.decompress(self.rfile.read(int(self.headers["Content-Length"]))))
+            self.send_response(200)
+            self.send_header("Content-Length", "0")
+            self.end_headers()
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.05,)).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}", pushed
+        finally:
+            server.shutdown()
