@@ -139,7 +139,8 @@ class Guest:
         machine, console = MACHINES[self.architecture]
         qemu = [f"qemu-system-{self.architecture}", *QEMU_OPTIONS.split(), *machine]
         qemu += ["-serial", "stdio", "-kernel", kernel, "-initrd", initramfs]
-        qemu += ["-append", f"console={console} quiet panic=-1 rdinit={init}"]
+        # On a busy host the timer can be late enough for the kernel to take it for broken.
+        qemu += ["-append", f"console={console} quiet no_timer_check panic=-1 rdinit={init}"]
         log = subprocess.check_output(
             qemu, stdin=subprocess.DEVNULL, text=True, errors="replace", timeout=200
         )
