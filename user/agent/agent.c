@@ -1,32 +1,179 @@
-/* agent/agent.h for the systems that have no agent. */
-
 #include "agent/agent.h"
+
+#include "agent/delivery.h"
+#include "agent/metrics.h"
+#include "agent/resource.h"
+#include "agent/rolling.h"
+#include "base/containers.h"
+#include "base/figure.h"
+#include "base/log.h"
+#include "base/units.h"
+#include "os/clock.h"
+#include "os/linux/responder.h"
+
+#define DEFAULT_SPOOL "/var/lib/pybpfprof"
+#define FAREWELL_NS (3 * NS_PER_S) /* within the ten that `docker stop` allows us */
+
+struct agent {
+    struct sink sink;
+    struct agent_options options;
+    char *spool_path;
+    struct pair *host;
+    struct cast *cast;
+    struct agent_spool *spool;
+
+    struct endpoint *endpoint; /* these three are NULL without a store */
+    struct delivery *delivery;
+    struct batch *batch;
+    uint64_t due_ns;         /* of the batch's end */
+    struct rolling *rolling; /* NULL with one */
+
+    struct metrics *metrics; /* these two are NULL without --metrics */
+    struct responder *responder;
+};
+
+static void ship_batch(struct agent *agent, uint64_t time_ns)
+{
+    AUTO(batch) struct batch *batch = TAKE(agent->batch);
+    batch_end(batch, time_ns);
+    if (!shlen(batch->services))
+        return;
+    const struct protocol *protocol = agent->endpoint->protocol;
+    AUTO(array) uint8_t **parcels = protocol->encode(batch, agent->endpoint->compresses);
+    for (ptrdiff_t i = 0; i < arrlen(parcels); i++)
+        agent_spool_put(agent->spool, protocol->extension, batch->profile->start.unix_time_ns,
+                        parcels[i]);
+}
+
+/* An interval ends at the watermark that is nearest to its due time. */
+static void take_for_store(struct agent *agent, const struct event *event)
+{
+    uint64_t time_ns = event->time_ns, interval_ns = agent->options.interval_ns;
+    if (agent->batch)
+        batch_take(agent->batch, event);
+    bool is_due = event->type == EVENT_WATERMARK && time_ns + NS_PER_S / 2 >= agent->due_ns;
+    if (agent->batch && (is_due || event->type == EVENT_END))
+        ship_batch(agent, time_ns);
+    if (agent->batch || event->type == EVENT_END)
+        return;
+    agent->batch = batch_new(agent->cast, time_ns);
+    bool is_on_time = is_due && time_ns < agent->due_ns + interval_ns / 2;
+    agent->due_ns = (is_on_time ? agent->due_ns : time_ns) + interval_ns;
+}
+
+static void announce(const struct agent *agent, const struct start_event *start)
+{
+    double rate_hz = (double)NS_PER_S / (double)start->period_ns;
+    if (agent->endpoint)
+        log_message("sampling %.0f times a second, and pushing to %s (%s) every %.0f s", rate_hz,
+                    agent->endpoint->name, agent->endpoint->protocol->name,
+                    (double)agent->options.interval_ns / NS_PER_S);
+    else
+        log_message("sampling %.0f times a second, and keeping recordings in %s", rate_hz,
+                    agent->spool_path);
+    if (agent->responder)
+        log_message("serving http://%s/metrics", responder_address(agent->responder));
+}
+
+static void take(struct sink *sink, const struct event *event)
+{
+    struct agent *agent = (struct agent *)sink;
+    cast_take(agent->cast, event);
+    if (agent->metrics)
+        metrics_take(agent->metrics, event);
+    if (event->type == EVENT_START)
+        announce(agent, &event->start);
+    else if (agent->rolling)
+        rolling_take(agent->rolling, event);
+    else
+        take_for_store(agent, event);
+    if (event->type == EVENT_EPOCH || event->type == EVENT_WATERMARK || event->type == EVENT_END)
+        agent_spool_trim(agent->spool);
+}
+
+static char *render_metrics(void *context)
+{
+    struct agent *agent = context;
+    return metrics_render(agent->metrics, agent_spool_account(agent->spool),
+                          agent->delivery ? delivery_account(agent->delivery) : NULL);
+}
+
+/* systemd puts colons between a unit's directories. */
+static char *default_spool(void)
+{
+    const char *state = getenv("STATE_DIRECTORY");
+    return state && *state ? xformat("%.*s", (int)strcspn(state, ":"), state)
+                           : xstrdup(DEFAULT_SPOOL);
+}
 
 struct error *agent_open(struct agent_options options, struct agent **out)
 {
-    (void)options, (void)out;
-    return error_new(ERROR_UNSUPPORTED,
-                     "the agent is not ready in this build. Use `pybpfprof record`.");
+    AUTO(agent) struct agent *agent = xalloc(sizeof(*agent));
+    agent->sink.take = take;
+    agent->options = options;
+    TRY(resource_of_host(&agent->host));
+    agent->cast = cast_new(agent->host);
+    TRY(endpoint_open(&options, &agent->endpoint));
+    if (agent->endpoint)
+        TRY(delivery_open(agent->endpoint, &agent->delivery));
+    if (options.metrics_address) {
+        agent->metrics = metrics_new(agent->cast, options.expects_stalls);
+        TRY(responder_open(options.metrics_address, render_metrics, agent, &agent->responder));
+    }
+    agent->spool_path = options.spool_path ? xstrdup(options.spool_path) : default_spool();
+    TRY(agent_spool_open(agent->spool_path, options.spool_bytes, options.spool_age_ns,
+                         &agent->spool));
+    if (!agent->endpoint)
+        agent->rolling = rolling_new(&options, agent->cast, agent->spool);
+    *out = TAKE(agent);
+    return NULL;
 }
 
 struct sink *agent_sink(struct agent *agent)
 {
-    (void)agent;
-    return NULL;
+    return &agent->sink;
 }
 
 uint64_t agent_tend(struct agent *agent)
 {
-    (void)agent;
-    return UINT64_MAX;
+    if (agent->responder)
+        responder_tend(agent->responder);
+    return agent->delivery ? delivery_tend(agent->delivery, agent->spool) : UINT64_MAX;
 }
 
 void agent_finish(struct agent *agent)
 {
-    (void)agent;
+    const struct spool_account *spool = agent_spool_account(agent->spool);
+    if (!agent->delivery) {
+        log_message("kept %s of recordings. Read them with: pybpfprof report %s",
+                    figure_bytes((int64_t)spool->size_bytes).text, agent->spool_path);
+        return;
+    }
+    delivery_drain(agent->delivery, agent->spool, clock_monotonic_ns() + FAREWELL_NS);
+    size_t waiting = agent_spool_settle(agent->spool, agent->endpoint->protocol->extension);
+    const uint64_t *requests = delivery_account(agent->delivery)->requests;
+    uint64_t dropped = 0;
+    for (size_t i = 0; i < DROP_COUNT; i++)
+        dropped += spool->dropped[i];
+    log_message("requests: %s accepted, %s refused, %s dropped, %s left in %s",
+                figure_count(requests[OUTCOME_ACCEPTED]).text,
+                figure_count(requests[OUTCOME_REFUSED]).text, figure_count(dropped).text,
+                figure_count(waiting).text, agent->spool_path);
 }
 
 void agent_free(struct agent *agent)
 {
-    (void)agent;
+    if (!agent)
+        return;
+    responder_free(agent->responder);
+    metrics_free(agent->metrics);
+    rolling_free(agent->rolling);
+    batch_free(agent->batch);
+    delivery_free(agent->delivery);
+    endpoint_free(agent->endpoint);
+    agent_spool_free(agent->spool);
+    cast_free(agent->cast);
+    pairs_cleanup(&agent->host);
+    free(agent->spool_path);
+    free(agent);
 }

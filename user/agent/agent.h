@@ -7,6 +7,9 @@
 #include "base/error.h"
 #include "profile/event.h"
 
+/* Begins the name of each file in its spool. */
+#define AGENT_FILE_PREFIX "agent-"
+
 /* A string is NULL where it is not given. */
 struct agent_options {
     const char *otlp_url;

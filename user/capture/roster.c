@@ -4,11 +4,6 @@
 
 #include "base/containers.h"
 
-#define PROCESS_TEXTS(p)                                                                           \
-    {                                                                                              \
-        &(p).command, &(p).python, &(p).cgroup, &(p).container, &(p).pod                           \
-    }
-
 /* The strings of these events are ours. */
 struct roster {
     struct sink *sink;
@@ -43,9 +38,7 @@ static void forget_process(struct roster *roster, process_id id)
         if (roster->threads[i].value.process == id)
             forget_thread(roster, roster->threads[i].key);
     struct process_event process = hmget(roster->processes, id);
-    const char **texts[] = PROCESS_TEXTS(process);
-    for (size_t i = 0; i < COUNT_OF(texts); i++)
-        free((char *)*texts[i]);
+    process_event_release(&process);
     (void)hmdel(roster->processes, id);
 }
 
@@ -73,9 +66,7 @@ static void announce_thread(struct roster *roster, uint64_t time_ns, struct thre
 process_id roster_add_process(struct roster *roster, uint64_t time_ns, struct process_event process)
 {
     process.id = ++roster->last_process;
-    const char **texts[] = PROCESS_TEXTS(process);
-    for (size_t i = 0; i < COUNT_OF(texts); i++)
-        *texts[i] = xstrdup(*texts[i]);
+    process = process_event_copy(&process);
     hmput(roster->processes, process.id, process);
     announce_process(roster, time_ns, process);
     return process.id;

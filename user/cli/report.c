@@ -5,6 +5,7 @@
 #include "cli/destinations.h"
 #include "cli/pipeline.h"
 #include "cli/selection.h"
+#include "os/directory.h"
 #include "os/filename.h"
 #include "os/signals.h"
 
@@ -12,6 +13,8 @@
 static char *subject_of(const char *path)
 {
     const char *name = strcmp(path, "-") == 0 ? "stdin" : filename_last_part(path);
+    if (directory_exists(path))
+        return xstrdup("recordings");
     const char *dot = strrchr(name, '.');
     return xformat("%.*s", (int)(dot ? (size_t)(dot - name) : strlen(name)), name);
 }
@@ -59,7 +62,7 @@ const struct command report_command = {
     .name = "report",
     .bit = COMMAND_REPORT,
     .summary = "turn recordings, or a part of them, into any output",
-    .usages = (const char *const[]){"[OPTION...] FILE...", NULL},
+    .usages = (const char *const[]){"[OPTION...] FILE...", "[OPTION...] DIR", NULL},
     .operands.kind = OFFER_FILES,
     .examples =
         (const struct example[]){
@@ -68,6 +71,8 @@ const struct command report_command = {
              "pybpfprof report app.pybpf --thread worker --from 14:02 --to 14:05 -o slow.svg"},
             {"Merge the recordings of several hosts, and keep the stacks through one function",
              "pybpfprof report web1.pybpf web2.pybpf --focus checkout -o checkout.svg"},
+            {"See what happened on this host in three minutes, from the agent's recordings",
+             "sudo pybpfprof report --from 14:02 --to 14:05 /var/lib/pybpfprof"},
             {0},
         },
     .run = report,

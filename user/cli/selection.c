@@ -4,6 +4,7 @@
 #include <strings.h>
 
 #include "base/containers.h"
+#include "cli/archive.h"
 #include "cli/values.h"
 #include "output/label.h"
 #include "output/ranking.h"
@@ -17,7 +18,8 @@ enum {
 };
 
 struct selection {
-    const struct selection_request *request;
+    struct archive *archive;
+    const struct selection_request *request; /* the archive's */
     struct merge *merge;
     struct profile *survey; /* the totals of everything; NULL until they are needed */
     struct pattern *focus;
@@ -223,10 +225,12 @@ struct error *selection_open(char *const *paths, size_t count,
                              const struct selection_request *request, struct selection **out)
 {
     AUTO(selection) struct selection *selection = xalloc(sizeof(*selection));
-    selection->request = request;
     if (request->focus)
         TRY(pattern_new(request->focus, &selection->focus));
-    TRY(merge_open(paths, count, &selection->merge));
+    TRY(archive_open(paths, count, request, &selection->archive));
+    selection->request = &selection->archive->request;
+    char **files = selection->archive->paths;
+    TRY(merge_open(files, arrlenu(files), &selection->merge));
     TRY(choose_times(selection));
     TRY(choose_threads(selection));
     *out = TAKE(selection);
@@ -285,5 +289,6 @@ void selection_free(struct selection *selection)
     pattern_free(selection->focus);
     profile_free(selection->survey);
     merge_free(selection->merge);
+    archive_free(selection->archive);
     free(selection);
 }

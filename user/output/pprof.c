@@ -1,10 +1,10 @@
 #include "output/pprof.h"
 
 #include <inttypes.h>
-#include <zlib.h>
 
 #include "base/containers.h"
 #include "output/functions.h"
+#include "output/gzip.h"
 #include "output/label.h"
 #include "output/protobuf.h"
 #include "output/roots.h"
@@ -29,7 +29,6 @@ enum {
 enum {
     ONLY_MAPPING = 1,
     CHUNK_BYTES = 64 * 1024,
-    GZIP_WINDOW_BITS = MAX_WBITS + 16,
 };
 
 struct encoder {
@@ -38,29 +37,8 @@ struct encoder {
     function_id root_end;  /* the functions below this one are those of `roots` */
     struct tables *tables; /* its ids of strings and functions are the file's */
     struct protobuf out;   /* not yet compressed */
-    z_stream zlib;
-    uint8_t *file; /* stb_ds array */
+    bool is_for_store;
 };
-
-static void *allocate(void *context, unsigned count, unsigned size_bytes)
-{
-    (void)context;
-    return xalloc((size_t)count * size_bytes);
-}
-
-static void compress_pending(struct encoder *encoder, int flush)
-{
-    z_stream *zlib = &encoder->zlib;
-    zlib->next_in = encoder->out.bytes;
-    zlib->avail_in = (unsigned)arrlenu(encoder->out.bytes);
-    do {
-        zlib->next_out = arraddnptr(encoder->file, CHUNK_BYTES);
-        zlib->avail_out = CHUNK_BYTES;
-        deflate(zlib, flush);
-        arrsetlen(encoder->file, zlib->total_out);
-    } while (!zlib->avail_out);
-    arrdeln(encoder->out.bytes, 0, arrlenu(encoder->out.bytes));
-}
 
 static void put_text(struct encoder *encoder, unsigned field, const char *text)
 {
@@ -75,6 +53,11 @@ static void put_type(struct encoder *encoder, unsigned field, const char *name, 
     protobuf_close(&encoder->out, type);
 }
 
+static bool has_cpu_beside_wall(const struct encoder *encoder)
+{
+    return encoder->profile->start.mode == MODE_WALL && !encoder->is_for_store;
+}
+
 static void put_header(struct encoder *encoder)
 {
     const struct profile *profile = encoder->profile;
@@ -83,7 +66,7 @@ static void put_header(struct encoder *encoder)
     const char *name = mode == MODE_MEMORY ? "growth" : mode == MODE_WALL ? "wall" : "cpu";
     const char *unit = mode == MODE_MEMORY ? "bytes" : "nanoseconds";
     put_type(encoder, PROFILE_SAMPLE_TYPE, "samples", "count");
-    if (mode == MODE_WALL)
+    if (has_cpu_beside_wall(encoder))
         put_type(encoder, PROFILE_SAMPLE_TYPE, "cpu", unit);
     put_type(encoder, PROFILE_SAMPLE_TYPE, name, unit);
     put_text(encoder, PROFILE_DEFAULT_TYPE, name);
@@ -93,7 +76,8 @@ static void put_header(struct encoder *encoder)
     protobuf_integer(out, PROFILE_DURATION, profile->end_ns - profile->start_ns);
     AUTO(heap) char *target = label_target(profile);
     AUTO(heap) char *run = label_run(profile);
-    put_text(encoder, PROFILE_COMMENT, target);
+    if (!encoder->is_for_store)
+        put_text(encoder, PROFILE_COMMENT, target);
     put_text(encoder, PROFILE_COMMENT, run);
 
     /* Without these claims, pprof looks for a binary in which to find the names. */
@@ -156,12 +140,15 @@ static void put_sample(struct encoder *encoder, const struct tally *tally)
 
     size_t values = protobuf_open(out, SAMPLE_VALUES);
     protobuf_element(out, tally->total.samples);
-    if (profile->start.mode == MODE_WALL)
+    if (has_cpu_beside_wall(encoder))
         protobuf_element(out, tally->key.state == STATE_RUNNING ? tally->total.weight : 0);
     protobuf_element(out, tally->total.weight);
     protobuf_close(out, values);
 
-    put_labels(encoder, tally->key);
+    if (encoder->is_for_store)
+        put_label(encoder, "state", state_names[tally->key.state]);
+    else
+        put_labels(encoder, tally->key);
     protobuf_close(out, sample);
 }
 
@@ -202,7 +189,8 @@ static void put_functions(struct encoder *encoder)
     }
 }
 
-uint8_t *pprof_encode(const struct profile *profile, struct output_options options)
+static uint8_t *encode(const struct profile *profile, struct output_options options,
+                       bool is_for_store)
 {
     AUTO(tables) struct tables *tables = tables_new();
     AUTO(heap) stack_id *roots = roots_add(tables, profile, options);
@@ -211,10 +199,9 @@ uint8_t *pprof_encode(const struct profile *profile, struct output_options optio
         .roots = roots,
         .root_end = (function_id)tables_frame_count(tables),
         .tables = tables,
-        .zlib.zalloc = allocate, /* which leaves zlib no way to fail */
+        .is_for_store = is_for_store,
     };
-    deflateInit2(&encoder.zlib, Z_DEFAULT_COMPRESSION, Z_DEFLATED, GZIP_WINDOW_BITS, MAX_MEM_LEVEL,
-                 Z_DEFAULT_STRATEGY);
+    struct gzip *gzip = gzip_new();
 
     put_header(&encoder);
     for (size_t i = 0; i < hmlenu(profile->tallies); i++) {
@@ -222,17 +209,26 @@ uint8_t *pprof_encode(const struct profile *profile, struct output_options optio
         if (profile->tallies[i].total.weight > 0)
             put_sample(&encoder, &profile->tallies[i]);
         if (arrlenu(encoder.out.bytes) > CHUNK_BYTES)
-            compress_pending(&encoder, Z_NO_FLUSH);
+            gzip_drain(gzip, encoder.out.bytes);
     }
     put_locations(&encoder);
     put_functions(&encoder);
     for (string_id id = 0; id < tables_string_count(tables); id++)
         protobuf_string(&encoder.out, PROFILE_STRING, tables_string(tables, id));
 
-    compress_pending(&encoder, Z_FINISH);
-    deflateEnd(&encoder.zlib);
+    uint8_t *file = gzip_finish(gzip, encoder.out.bytes);
     protobuf_release(&encoder.out);
-    return encoder.file;
+    return file;
+}
+
+uint8_t *pprof_encode(const struct profile *profile, struct output_options options)
+{
+    return encode(profile, options, false);
+}
+
+uint8_t *pprof_encode_for_store(const struct profile *profile)
+{
+    return encode(profile, (struct output_options){.merge_processes = true}, true);
 }
 
 static void finish(struct output *output)

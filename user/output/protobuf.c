@@ -6,6 +6,7 @@
 
 enum {
     WIRE_VARINT = 0,
+    WIRE_FIXED64 = 1,
     WIRE_LENGTH = 2,
     LONGEST_VARINT_BYTES = 10,
 };
@@ -39,11 +40,23 @@ void protobuf_integer(struct protobuf *out, unsigned field, uint64_t value)
     protobuf_element(out, value);
 }
 
+void protobuf_fixed64(struct protobuf *out, unsigned field, uint64_t value)
+{
+    protobuf_element(out, field << 3 | WIRE_FIXED64);
+    for (size_t i = 0; i < sizeof(value); i++)
+        arrput(out->bytes, (uint8_t)(value >> 8 * i));
+}
+
+void protobuf_bytes(struct protobuf *out, unsigned field, const void *bytes, size_t size_bytes)
+{
+    size_t opened = protobuf_open(out, field);
+    memcpy(arraddnptr(out->bytes, size_bytes), bytes, size_bytes);
+    protobuf_close(out, opened);
+}
+
 void protobuf_string(struct protobuf *out, unsigned field, const char *text)
 {
-    size_t opened = protobuf_open(out, field), length = strlen(text);
-    memcpy(arraddnptr(out->bytes, length), text, length);
-    protobuf_close(out, opened);
+    protobuf_bytes(out, field, text, strlen(text));
 }
 
 size_t protobuf_open(struct protobuf *out, unsigned field)

@@ -14,6 +14,9 @@ void protobuf_release(struct protobuf *out);
 /* For bool, enums and the int and uint types. 0 is the default, and is not written. */
 void protobuf_integer(struct protobuf *out, unsigned field, uint64_t value);
 
+void protobuf_fixed64(struct protobuf *out, unsigned field, uint64_t value);
+
+void protobuf_bytes(struct protobuf *out, unsigned field, const void *bytes, size_t size_bytes);
 void protobuf_string(struct protobuf *out, unsigned field, const char *text);
 
 /* Opens a nested message or a packed list, and returns what protobuf_close() needs. */

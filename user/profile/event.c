@@ -1,5 +1,12 @@
 #include "profile/event.h"
 
+#include "base/containers.h"
+
+#define PROCESS_TEXTS(p)                                                                           \
+    {                                                                                              \
+        &(p).command, &(p).python, &(p).cgroup, &(p).container, &(p).pod                           \
+    }
+
 const char *const mode_names[MODE_COUNT] = {
     [MODE_CPU] = "cpu",       [MODE_GIL] = "gil",
     [MODE_WALL] = "wall",     [MODE_EXCEPTION] = "exception",
@@ -41,4 +48,20 @@ size_t event_stacks(struct event *event, stack_id *stacks[EVENT_MAX_STACKS])
     default:
         return 0;
     }
+}
+
+struct process_event process_event_copy(const struct process_event *process)
+{
+    struct process_event copy = *process;
+    const char **texts[] = PROCESS_TEXTS(copy);
+    for (size_t i = 0; i < COUNT_OF(texts); i++)
+        *texts[i] = xstrdup(*texts[i]);
+    return copy;
+}
+
+void process_event_release(struct process_event *process)
+{
+    const char **texts[] = PROCESS_TEXTS(*process);
+    for (size_t i = 0; i < COUNT_OF(texts); i++)
+        free((char *)*texts[i]);
 }

@@ -199,6 +199,10 @@ enum {
 /* Points `stacks` at each stack id that the event holds, and returns their number. */
 size_t event_stacks(struct event *event, stack_id *stacks[EVENT_MAX_STACKS]);
 
+/* A copy has strings of its own, until it is released. */
+struct process_event process_event_copy(const struct process_event *process);
+void process_event_release(struct process_event *process);
+
 /* Whatever takes events embeds this as its first member. A stage is a sink that feeds another. */
 struct sink {
     void (*take)(struct sink *self, const struct event *event);

@@ -1,0 +1,84 @@
+#include "agent/batch.h"
+
+#include <string.h>
+
+#include "base/containers.h"
+
+struct batch *batch_new(struct cast *cast, uint64_t time_ns)
+{
+    struct batch *batch = xalloc(sizeof(*batch));
+    batch->profile = profile_new();
+    batch->cast = cast;
+    batch->excerpt = excerpt_new(cast, time_ns, profile_sink(batch->profile));
+    sh_new_strdup(batch->services);
+    return batch;
+}
+
+/* Text never holds the byte 0xff. */
+static char *key_of(const struct pair *resource)
+{
+    char *key = xstrdup("");
+    for (ptrdiff_t i = 0; i < arrlen(resource); i++) {
+        AUTO(heap) char *before = key;
+        key = xformat("%s%s\xff%s\xff", before, resource[i].name, resource[i].value);
+    }
+    return key;
+}
+
+static size_t find_service(struct batch *batch, const struct pair *resource)
+{
+    AUTO(heap) char *key = key_of(resource);
+    ptrdiff_t index = shgeti(batch->services, key);
+    if (index >= 0)
+        return (size_t)index;
+    struct service service = {.key = key};
+    pairs_set_all(&service.resource, resource);
+    shputs(batch->services, service);
+    return shlenu(batch->services) - 1;
+}
+
+static void place_process(struct batch *batch, process_id process)
+{
+    process_id own = excerpt_process(batch->excerpt, process);
+    while (arrlenu(batch->service_of) <= own)
+        arrput(batch->service_of, 0);
+    if (own && !batch->service_of[own])
+        batch->service_of[own] = 1 + find_service(batch, cast_resource(batch->cast, process));
+}
+
+void batch_take(struct batch *batch, const struct event *event)
+{
+    if (event->type == EVENT_SAMPLE || event->type == EVENT_EPOCH || event->type == EVENT_THREAD)
+        excerpt_take(batch->excerpt, event);
+    if (event->type == EVENT_SAMPLE)
+        place_process(batch, cast_process_of(batch->cast, event->sample.thread));
+}
+
+void batch_end(struct batch *batch, uint64_t time_ns)
+{
+    excerpt_end(TAKE(batch->excerpt), time_ns);
+    const struct profile *profile = batch->profile;
+    for (uint32_t i = 0; i < hmlenu(profile->tallies); i++) {
+        struct tally_key key = profile->tallies[i].key;
+        struct service *service =
+            &batch->services[batch->service_of[profile->threads[key.thread].process] - 1];
+        arrput(service->tallies, i);
+        service->has_run |= key.state == STATE_RUNNING;
+    }
+}
+
+void batch_free(struct batch *batch)
+{
+    if (!batch)
+        return;
+    if (batch->excerpt)
+        excerpt_end(batch->excerpt, 0);
+    for (ptrdiff_t i = 0; i < shlen(batch->services); i++) {
+        pairs_cleanup(&batch->services[i].resource);
+        arrfree(batch->services[i].tallies);
+    }
+    shfree(batch->services);
+    arrfree(batch->service_of);
+    profile_free(batch->profile);
+    free(batch);
+}

@@ -1,0 +1,223 @@
+#include "agent/delivery.h"
+
+#include <inttypes.h>
+
+#include "agent/parcel.h"
+#include "base/containers.h"
+#include "base/figure.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "os/clock.h"
+#include "os/linux/facts.h"
+
+#define FIRST_BACKOFF_NS NS_PER_S
+/* With the timeout, this bounds how long a store that is back has to wait for us. */
+#define LONGEST_BACKOFF_NS (8 * NS_PER_S)
+#define LONGEST_RETRY_AFTER_NS (3600 * NS_PER_S)
+#define COMPLAINT_GAP_NS (60 * NS_PER_S)
+
+enum {
+    MAX_MESSAGE_BYTES = 300,
+};
+
+struct delivery {
+    struct endpoint *endpoint;
+    struct http *http;
+    uint64_t number; /* in the spool, of the request under way; 0 if there is none */
+    uint8_t *file;   /* stb_ds array: its parcel */
+    size_t body_bytes;
+    uint64_t started_ns;
+    uint64_t backoff_ns; /* 0 unless the last attempt is to be made again */
+    uint64_t retry_ns;
+    uint64_t embargo_ns; /* the store asked for nothing before this */
+    uint64_t next_complaint_ns[OUTCOME_COUNT];
+    bool has_reported_outage;
+    struct delivery_account account;
+};
+
+struct error *delivery_open(struct endpoint *endpoint, struct delivery **out)
+{
+    struct http *http = NULL;
+    TRY(http_open(endpoint->http, &http));
+    *out = xalloc(sizeof(**out));
+    **out = (struct delivery){.endpoint = endpoint, .http = http};
+    return NULL;
+}
+
+static void post(struct delivery *delivery, struct parcel parcel)
+{
+    struct endpoint *endpoint = delivery->endpoint;
+    endpoint_refresh(endpoint);
+    AUTO(pairs) struct pair *headers = NULL;
+    pairs_set_all(&headers, endpoint->headers);
+    pairs_set(&headers, "content-type", endpoint->protocol->content_type);
+    pairs_set(&headers, "content-encoding", parcel.is_gzipped ? "gzip" : NULL);
+    AUTO(array) char **lines = NULL;
+    for (ptrdiff_t i = 0; i < arrlen(headers); i++)
+        arrput(lines, xformat("%s: %s", headers[i].name, headers[i].value));
+
+    const char *joint = !*parcel.query ? "" : strchr(endpoint->url, '?') ? "&" : "?";
+    AUTO(heap) char *url = xformat("%s%s%s", endpoint->url, joint, parcel.query);
+    http_post(delivery->http, url, lines, arrlenu(lines), parcel.body, parcel.size_bytes);
+    while (arrlen(lines))
+        free(arrpop(lines));
+    delivery->body_bytes = parcel.size_bytes;
+    delivery->started_ns = clock_monotonic_ns();
+}
+
+/* Returns false if nothing waits. */
+static bool start_next(struct delivery *delivery, struct agent_spool *spool)
+{
+    for (;;) {
+        arrfree(delivery->file);
+        delivery->file =
+            agent_spool_oldest(spool, delivery->endpoint->protocol->extension, &delivery->number);
+        if (!delivery->number)
+            return false;
+        struct parcel parcel;
+        if (parcel_unwrap(delivery->file, &parcel)) {
+            post(delivery, parcel);
+            return true;
+        }
+        agent_spool_remove(spool, delivery->number, true);
+    }
+}
+
+/* The store's own words, in brackets, unless they could give a secret away. */
+static char *quote(const struct delivery *delivery, int status, struct cursor message)
+{
+    if (!cursor_has_more(&message) || status == 401 || status == 403 || status == 407)
+        return xstrdup("");
+    AUTO(heap) char *text = text_from_bytes(message.at, (size_t)(message.end - message.at));
+    if (endpoint_is_betrayed_by(delivery->endpoint, text))
+        return xstrdup(" (its message may repeat a secret, and is left out)");
+    AUTO(heap) char *trimmed = pairs_trim(text, strnlen(text, MAX_MESSAGE_BYTES));
+    return xformat(" (\"%s\")", trimmed);
+}
+
+static const char *remedy_for(const struct delivery *delivery, int status)
+{
+    if (status == 401 || status == 403)
+        return "Check the token and the headers";
+    if (status == 404)
+        return delivery->endpoint->protocol->hint_on_404;
+    if (status == 413)
+        return "Lower --interval, or raise the store's limit";
+    return status < 400 ? "Redirects are not followed, so give the final URL"
+                        : "The store's log may say why";
+}
+
+/* An outage of hours is a line a minute. */
+static void complain(struct delivery *delivery, enum outcome outcome,
+                     const struct http_response *response, struct verdict verdict)
+{
+    uint64_t now_ns = clock_monotonic_ns();
+    if (now_ns < delivery->next_complaint_ns[outcome])
+        return;
+    delivery->next_complaint_ns[outcome] = now_ns + COMPLAINT_GAP_NS;
+    delivery->has_reported_outage |= outcome == OUTCOME_RETRIED;
+    const char *name = delivery->endpoint->name;
+    int status = response->status;
+    AUTO(heap) char *words = quote(delivery, status, verdict.message);
+    if (!status)
+        log_message("cannot push to %s: %s.%s Profiles wait in the spool.", name, response->failure,
+                    strstr(response->failure, "certificate")
+                        ? " If the store has a CA of its own, give it with --ca-file."
+                        : "");
+    else if (outcome == OUTCOME_RETRIED)
+        log_message("%s answered %d%s. Profiles wait in the spool.", name, status, words);
+    else if (outcome == OUTCOME_REFUSED)
+        log_message("%s refused a request with %d%s, so it is dropped. %s.", name, status, words,
+                    remedy_for(delivery, status));
+    else if (verdict.rejected_profiles)
+        log_message("%s rejected %" PRIu64 " profile%s%s", name, verdict.rejected_profiles,
+                    plural(verdict.rejected_profiles), words);
+    else
+        log_message("%s accepted a request with a warning%s", name, words);
+}
+
+/* The backoff counts from the attempt's start, so one that timed out has served it. */
+static void plan_retry(struct delivery *delivery, uint64_t retry_after_ns)
+{
+    delivery->backoff_ns = MIN(MAX(2 * delivery->backoff_ns, FIRST_BACKOFF_NS), LONGEST_BACKOFF_NS);
+    uint64_t jitter = 0, half_ns = delivery->backoff_ns / 2;
+    facts_random(&jitter, sizeof(jitter));
+    delivery->embargo_ns = clock_monotonic_ns() + MIN(retry_after_ns, LONGEST_RETRY_AFTER_NS);
+    delivery->retry_ns =
+        MAX(delivery->started_ns + half_ns + jitter % half_ns, delivery->embargo_ns);
+}
+
+static void conclude(struct delivery *delivery, struct agent_spool *spool,
+                     const struct http_response *response)
+{
+    const struct protocol *protocol = delivery->endpoint->protocol;
+    int status = response->status;
+    enum outcome outcome = status / 100 == 2                        ? OUTCOME_ACCEPTED
+                           : !status || protocol->may_retry(status) ? OUTCOME_RETRIED
+                                                                    : OUTCOME_REFUSED;
+    struct cursor body = {.at = response->body, .end = response->body + arrlen(response->body)};
+    struct verdict verdict = protocol->read_response(outcome == OUTCOME_ACCEPTED, body);
+    delivery->account.requests[outcome]++;
+    delivery->account.rejected_profiles += verdict.rejected_profiles;
+    if (outcome != OUTCOME_ACCEPTED || verdict.rejected_profiles ||
+        cursor_has_more(&verdict.message))
+        complain(delivery, outcome, response, verdict);
+
+    if (outcome == OUTCOME_RETRIED) {
+        plan_retry(delivery, response->retry_after_ns);
+    } else {
+        agent_spool_remove(spool, delivery->number, false);
+        delivery->backoff_ns = 0;
+    }
+    if (outcome == OUTCOME_ACCEPTED) {
+        delivery->account.accepted_bytes += delivery->body_bytes;
+        if (delivery->has_reported_outage)
+            log_message("%s takes profiles again", delivery->endpoint->name);
+        delivery->has_reported_outage = false;
+    }
+    delivery->number = 0;
+}
+
+uint64_t delivery_tend(struct delivery *delivery, struct agent_spool *spool)
+{
+    uint64_t now_ns = clock_monotonic_ns();
+    if (!delivery->number && now_ns < delivery->retry_ns)
+        return delivery->retry_ns;
+    if (!delivery->number && !start_next(delivery, spool))
+        return UINT64_MAX;
+    const struct http_response *response = http_advance(delivery->http);
+    if (response) {
+        conclude(delivery, spool, response);
+        return now_ns;
+    }
+    /* Looking ever less often adds a quarter to a request's time, and costs little if it hangs. */
+    now_ns = clock_monotonic_ns();
+    return now_ns + MAX((now_ns - delivery->started_ns) / 4, NS_PER_MS);
+}
+
+void delivery_drain(struct delivery *delivery, struct agent_spool *spool, uint64_t deadline_ns)
+{
+    delivery->retry_ns = delivery->embargo_ns;
+    const uint64_t *failures = &delivery->account.requests[OUTCOME_RETRIED], before = *failures;
+    for (uint64_t next_ns; (next_ns = delivery_tend(delivery, spool)) < deadline_ns;) {
+        if (*failures != before)
+            return;
+        uint64_t now_ns = clock_monotonic_ns();
+        clock_sleep_ns(MAX(next_ns, now_ns) - now_ns);
+    }
+}
+
+const struct delivery_account *delivery_account(const struct delivery *delivery)
+{
+    return &delivery->account;
+}
+
+void delivery_free(struct delivery *delivery)
+{
+    if (!delivery)
+        return;
+    http_free(delivery->http);
+    arrfree(delivery->file);
+    free(delivery);
+}

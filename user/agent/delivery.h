@@ -1,0 +1,35 @@
+/* Sends what waits in the spool, oldest first and one at a time, by the protocol's rules.
+ *
+ * A file goes only when the store has answered for good, so a request can arrive twice. */
+#pragma once
+
+#include "agent/endpoint.h"
+#include "agent/spool.h"
+
+enum outcome {
+    OUTCOME_ACCEPTED,
+    OUTCOME_RETRIED,
+    OUTCOME_REFUSED, /* for good */
+    OUTCOME_COUNT,
+};
+
+struct delivery_account {
+    uint64_t requests[OUTCOME_COUNT];
+    uint64_t accepted_bytes;
+    uint64_t rejected_profiles; /* within requests that were accepted */
+};
+
+struct delivery;
+
+/* `endpoint` must outlive it. */
+struct error *delivery_open(struct endpoint *endpoint, struct delivery **out);
+
+/* Never waits. Returns the time by which it wants to be called again; UINT64_MAX when idle. */
+uint64_t delivery_tend(struct delivery *delivery, struct agent_spool *spool);
+
+/* Sends until the spool is empty, an attempt fails, or `deadline_ns` has come. */
+void delivery_drain(struct delivery *delivery, struct agent_spool *spool, uint64_t deadline_ns);
+
+const struct delivery_account *delivery_account(const struct delivery *delivery);
+
+void delivery_free(struct delivery *delivery);

@@ -1,0 +1,30 @@
+/* Where to push and with which credentials, from the options and the environment.
+ *
+ * The URL and the headers may hold secrets. No message repeats any part of them but `name`. */
+#pragma once
+
+#include "agent/agent.h"
+#include "agent/protocol.h"
+#include "os/linux/http.h"
+
+struct endpoint {
+    const struct protocol *protocol;
+    char *name; /* the scheme, host and port */
+    char *url;
+    struct pair *headers; /* their names are in lower case */
+    const char *token_path;
+    bool compresses;
+    struct http_options http;
+};
+
+/* Gives NULL if no store is named. */
+struct error *endpoint_open(const struct agent_options *options, struct endpoint **out);
+
+/* Reads the token's file again, since tokens are rotated. If it cannot, the last one stays. */
+void endpoint_refresh(struct endpoint *endpoint);
+
+/* Whether `text`, which a store sent, may repeat a secret. */
+bool endpoint_is_betrayed_by(const struct endpoint *endpoint, const char *text);
+
+void endpoint_free(struct endpoint *endpoint);
+DEFINE_AUTO(endpoint)

@@ -1,0 +1,261 @@
+#include "agent/metrics.h"
+
+#include <inttypes.h>
+
+#include "agent/resource.h"
+#include "base/containers.h"
+#include "base/units.h"
+#include "base/version.h"
+#include "os/linux/facts.h"
+#include "profile/profile.h"
+
+#define OTHER_SERVICES "<other>"
+#define IDLE_NS (3600 * NS_PER_S) /* after which a service's series end */
+
+enum {
+    MAX_SERVICES = 100,
+};
+
+static const double bounds_s[] = {0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 5};
+
+struct distribution {
+    uint64_t counts[COUNT_OF(bounds_s) + 1];
+    uint64_t total_ns;
+};
+
+struct figures {
+    char *key; /* the service's name */
+    uint64_t seen_ns;
+    uint64_t cpu_ns;
+    struct distribution pauses[GENERATION_COUNT];
+    struct distribution gil_waits;
+    struct distribution stalls;
+};
+
+struct metrics {
+    struct cast *cast;
+    bool expects_gil_waits;
+    bool expects_stalls;
+    struct figures *services; /* stb_ds hash map */
+    uint64_t start_unix_ns;
+    uint64_t samples;
+    uint64_t losses[LOSS_COUNT];
+};
+
+struct metrics *metrics_new(struct cast *cast, bool expects_stalls)
+{
+    struct metrics *metrics = xalloc(sizeof(*metrics));
+    metrics->cast = cast;
+    metrics->expects_stalls = expects_stalls;
+    sh_new_strdup(metrics->services);
+    return metrics;
+}
+
+static struct figures *figures_of(struct metrics *metrics, thread_id thread, uint64_t time_ns)
+{
+    process_id process = cast_process_of(metrics->cast, thread);
+    const char *name =
+        process ? pairs_get(cast_resource(metrics->cast, process), SERVICE_NAME) : OTHER_SERVICES;
+    if (shlen(metrics->services) >= MAX_SERVICES && shgeti(metrics->services, name) < 0)
+        name = OTHER_SERVICES;
+    if (shgeti(metrics->services, name) < 0)
+        shputs(metrics->services, (struct figures){.key = (char *)name});
+    struct figures *figures = shgetp(metrics->services, name);
+    figures->seen_ns = MAX(figures->seen_ns, time_ns);
+    return figures;
+}
+
+static double seconds(uint64_t duration_ns)
+{
+    return (double)duration_ns / NS_PER_S;
+}
+
+static void observe(struct distribution *distribution, uint64_t duration_ns)
+{
+    size_t bucket = 0;
+    while (bucket < COUNT_OF(bounds_s) && seconds(duration_ns) > bounds_s[bucket])
+        bucket++;
+    distribution->counts[bucket]++;
+    distribution->total_ns += duration_ns;
+}
+
+static void forget_idle(struct metrics *metrics, uint64_t now_ns)
+{
+    for (ptrdiff_t i = shlen(metrics->services) - 1; i >= 0; i--)
+        if (metrics->services[i].seen_ns + IDLE_NS < now_ns)
+            (void)shdel(metrics->services, metrics->services[i].key);
+}
+
+void metrics_take(struct metrics *metrics, const struct event *event)
+{
+    uint64_t time_ns = event->time_ns;
+    if (event->type == EVENT_START) {
+        metrics->start_unix_ns = event->start.unix_time_ns;
+        metrics->expects_gil_waits = event->start.mode == MODE_WALL;
+    } else if (event->type == EVENT_SAMPLE && event->sample.state == STATE_RUNNING) {
+        metrics->samples += !event->sample.scheduled;
+        figures_of(metrics, event->sample.thread, time_ns)->cpu_ns += event->sample.weight;
+    } else if (event->type == EVENT_GC) {
+        uint32_t generation = MIN((uint32_t)event->gc.generation, GENERATION_UNKNOWN);
+        struct interval pause = event->gc.pause;
+        observe(&figures_of(metrics, pause.thread, time_ns)->pauses[generation], pause.duration_ns);
+    } else if (event->type == EVENT_GIL_WAIT) {
+        struct interval wait = event->gil_wait.wait;
+        observe(&figures_of(metrics, wait.thread, time_ns)->gil_waits, wait.duration_ns);
+    } else if (event->type == EVENT_STALL) {
+        struct interval stall = event->stall.stall;
+        observe(&figures_of(metrics, stall.thread, time_ns)->stalls, stall.duration_ns);
+    } else if (event->type == EVENT_LOSS) {
+        metrics->losses[event->loss.reason] += event->loss.count;
+    } else if (event->type == EVENT_WATERMARK) {
+        forget_idle(metrics, time_ns);
+    }
+}
+
+/* The page, and the family that is being written. */
+struct page {
+    char *text; /* stb_ds array */
+    const char *family;
+};
+
+PRINTF_LIKE(2, 3) static void print(struct page *page, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    AUTO(heap) char *line = xvformat(format, args);
+    va_end(args);
+    memcpy(arraddnptr(page->text, strlen(line)), line, strlen(line));
+}
+
+static void begin(struct page *page, const char *family, const char *type, const char *help)
+{
+    page->family = family;
+    print(page, "# HELP %s %s\n# TYPE %s %s\n", family, help, family, type);
+}
+
+/* name="value", for the caller to free. */
+static char *label(const char *name, const char *value)
+{
+    AUTO(array) char *escaped = NULL;
+    for (; *value; value++) {
+        if (strchr("\\\"\n", *value))
+            arrput(escaped, '\\');
+        arrput(escaped, *value == '\n' ? 'n' : *value);
+    }
+    arrput(escaped, '\0');
+    return xformat("%s=\"%s\"", name, escaped);
+}
+
+static void put_labelled(struct page *page, const char *name, const char *value, double number)
+{
+    AUTO(heap) char *labels = label(name, value);
+    print(page, "%s{%s} %.15g\n", page->family, labels, number);
+}
+
+static void put_single(struct page *page, const char *family, const char *type, const char *help,
+                       double number)
+{
+    begin(page, family, type, help);
+    print(page, "%s %.15g\n", family, number);
+}
+
+/* `more` is further labels, each after a comma. */
+static void put_histogram(struct page *page, const char *service, const char *more,
+                          const struct distribution *distribution)
+{
+    AUTO(heap) char *first = label("service", service);
+    const char *family = page->family;
+    uint64_t count = 0;
+    for (size_t i = 0; i < COUNT_OF(distribution->counts); i++) {
+        AUTO(heap)
+        char *bound = i < COUNT_OF(bounds_s) ? xformat("%g", bounds_s[i]) : xstrdup("+Inf");
+        count += distribution->counts[i];
+        print(page, "%s_bucket{%s%s,le=\"%s\"} %" PRIu64 "\n", family, first, more, bound, count);
+    }
+    print(page, "%s_sum{%s%s} %.9f\n", family, first, more, seconds(distribution->total_ns));
+    print(page, "%s_count{%s%s} %" PRIu64 "\n", family, first, more, count);
+}
+
+static void put_services(struct page *page, const struct metrics *metrics)
+{
+    static const char *const generations[GENERATION_COUNT] = {
+        ",generation=\"0\"", ",generation=\"1\"", ",generation=\"2\"", ",generation=\"unknown\""};
+    const struct figures *services = metrics->services;
+    ptrdiff_t count = shlen(metrics->services);
+    begin(page, "pybpfprof_service_cpu_seconds_total", "counter", "CPU time that was sampled.");
+    for (ptrdiff_t i = 0; i < count; i++)
+        put_labelled(page, "service", services[i].key, seconds(services[i].cpu_ns));
+    begin(page, "pybpfprof_gc_pause_seconds", "histogram", "Pauses for garbage collection.");
+    for (ptrdiff_t i = 0; i < count; i++)
+        for (size_t age = 0; age < GENERATION_COUNT; age++)
+            if (age != GENERATION_UNKNOWN || services[i].pauses[age].total_ns)
+                put_histogram(page, services[i].key, generations[age], &services[i].pauses[age]);
+    /* What is not measured has no series, and so cannot be taken for zero. */
+    begin(page, "pybpfprof_gil_wait_seconds", "histogram",
+          "Waits for the GIL of 0.1 ms or more. Needs --mode wall.");
+    for (ptrdiff_t i = 0; metrics->expects_gil_waits && i < count; i++)
+        put_histogram(page, services[i].key, "", &services[i].gil_waits);
+    begin(page, "pybpfprof_loop_stall_seconds", "histogram",
+          "Stalls of event loops. Needs --async-aware.");
+    for (ptrdiff_t i = 0; metrics->expects_stalls && i < count; i++)
+        put_histogram(page, services[i].key, "", &services[i].stalls);
+}
+
+static void put_spool(struct page *page, const struct spool_account *spool)
+{
+    static const char *const reasons[DROP_COUNT] = {"full", "old", "damaged", "unwritable"};
+    put_single(page, "pybpfprof_spool_files", "gauge", "Requests and recordings in the spool.",
+               (double)spool->files);
+    put_single(page, "pybpfprof_spool_bytes", "gauge", "Their size on disk.",
+               (double)spool->size_bytes);
+    begin(page, "pybpfprof_spool_dropped_total", "counter", "Files that the spool gave up.");
+    for (size_t i = 0; i < DROP_COUNT; i++)
+        put_labelled(page, "reason", reasons[i], (double)spool->dropped[i]);
+}
+
+static void put_delivery(struct page *page, const struct delivery_account *delivery)
+{
+    static const char *const outcomes[OUTCOME_COUNT] = {"accepted", "retried", "refused"};
+    begin(page, "pybpfprof_push_requests_total", "counter", "Attempts to push, by their outcome.");
+    for (size_t i = 0; i < OUTCOME_COUNT; i++)
+        put_labelled(page, "outcome", outcomes[i], (double)delivery->requests[i]);
+    put_single(page, "pybpfprof_push_bytes_total", "counter", "The bodies of accepted requests.",
+               (double)delivery->accepted_bytes);
+    put_single(page, "pybpfprof_push_rejected_profiles_total", "counter",
+               "Profiles that the store rejected within requests that it accepted.",
+               (double)delivery->rejected_profiles);
+}
+
+char *metrics_render(const struct metrics *metrics, const struct spool_account *spool,
+                     const struct delivery_account *delivery)
+{
+    struct page page = {0};
+    put_services(&page, metrics);
+    put_single(&page, "pybpfprof_samples_total", "counter", "Ticks that became samples.",
+               (double)metrics->samples);
+    begin(&page, "pybpfprof_lost_ticks_total", "counter", "Ticks whose stack could not be had.");
+    for (size_t i = 0; i < LOSS_COUNT; i++)
+        if (loss_descriptions[i].class == LOSS_IS_FAULT)
+            put_labelled(&page, "reason", loss_descriptions[i].key, (double)metrics->losses[i]);
+    put_spool(&page, spool);
+    if (delivery)
+        put_delivery(&page, delivery);
+    begin(&page, "pybpfprof_build_info", "gauge", "The agent's version.");
+    put_labelled(&page, "version", PYBPFPROF_VERSION, 1);
+    put_single(&page, "process_cpu_seconds_total", "counter",
+               "The agent's CPU time, without that of its BPF programs.",
+               seconds(facts_own_cpu_ns()));
+    put_single(&page, "process_resident_memory_bytes", "gauge", "The agent's resident memory.",
+               (double)facts_own_resident_bytes());
+    put_single(&page, "process_start_time_seconds", "gauge", "When the agent began to sample.",
+               seconds(metrics->start_unix_ns));
+    return page.text;
+}
+
+void metrics_free(struct metrics *metrics)
+{
+    if (!metrics)
+        return;
+    shfree(metrics->services);
+    free(metrics);
+}

@@ -1,0 +1,20 @@
+/* Counts a stream by service, and writes that in Prometheus's text format.
+ *
+ * The number of series is bounded, however many services come and go. */
+#pragma once
+
+#include "agent/cast.h"
+#include "agent/delivery.h"
+
+struct metrics;
+
+struct metrics *metrics_new(struct cast *cast, bool expects_stalls);
+
+/* Takes each event, after the cast. */
+void metrics_take(struct metrics *metrics, const struct event *event);
+
+/* Returns an stb_ds array, with no NUL. `delivery` is NULL if nothing is pushed. */
+char *metrics_render(const struct metrics *metrics, const struct spool_account *spool,
+                     const struct delivery_account *delivery);
+
+void metrics_free(struct metrics *metrics);

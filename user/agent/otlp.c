@@ -1,0 +1,338 @@
+/* OTLP/HTTP profiles, as of opentelemetry-proto 1.10 and 1.11. Earlier releases number some fields
+ * otherwise, under the same package name. One request holds all the services of an interval. */
+
+#include <inttypes.h>
+
+#include "agent/parcel.h"
+#include "agent/protocol.h"
+#include "base/containers.h"
+#include "base/version.h"
+#include "os/linux/facts.h"
+#include "output/functions.h"
+#include "output/gzip.h"
+#include "output/protobuf.h"
+
+/* The field numbers, by message. */
+/* clang-format off */
+enum {
+    REQUEST_RESOURCE_PROFILES = 1, REQUEST_DICTIONARY = 2,
+    DICTIONARY_MAPPING = 1, DICTIONARY_LOCATION = 2, DICTIONARY_FUNCTION = 3, DICTIONARY_LINK = 4,
+    DICTIONARY_STRING = 5, DICTIONARY_ATTRIBUTE = 6, DICTIONARY_STACK = 7,
+    RESOURCE_PROFILES_RESOURCE = 1, RESOURCE_PROFILES_SCOPE_PROFILES = 2, RESOURCE_ATTRIBUTE = 1,
+    SCOPE_PROFILES_SCOPE = 1, SCOPE_PROFILES_PROFILE = 2, SCOPE_NAME = 1, SCOPE_VERSION = 2,
+    PROFILE_SAMPLE_TYPE = 1, PROFILE_SAMPLE = 2, PROFILE_TIME = 3, PROFILE_DURATION = 4,
+    PROFILE_PERIOD_TYPE = 5, PROFILE_PERIOD = 6, PROFILE_ID = 7,
+    TYPE_NAME = 1, TYPE_UNIT = 2,
+    SAMPLE_STACK = 1, SAMPLE_ATTRIBUTES = 2, SAMPLE_VALUES = 4,
+    STACK_LOCATIONS = 1, LOCATION_LINE = 3, LOCATION_ATTRIBUTES = 4,
+    LINE_FUNCTION = 1, LINE_NUMBER = 2,
+    FUNCTION_NAME = 1, FUNCTION_FILE = 3, FUNCTION_FIRST_LINE = 4,
+    LINK_TRACE_ID = 1, LINK_SPAN_ID = 2,
+    ATTRIBUTE_KEY = 1, ATTRIBUTE_VALUE = 2, VALUE_STRING = 1, VALUE_INTEGER = 3,
+    RESPONSE_PARTIAL_SUCCESS = 1, PARTIAL_REJECTED = 1, PARTIAL_MESSAGE = 2, STATUS_MESSAGE = 2,
+};
+/* clang-format on */
+
+/* No entry may come twice, and entry 0 of each table is blank. */
+struct dictionary {
+    const struct profile *profile;
+    struct tables *functions; /* its ids of strings and of frames are the request's */
+    function_id *function_of; /* by the profile's frame_id */
+    struct tables *places;    /* its frames are the locations, and its stacks are made of them */
+    struct {
+        stack_id key;
+    } * stacks; /* stb_ds hash map of those of `places` that samples have; index 0 is entry 1 */
+    struct {
+        char *key;
+    } * attributes;        /* likewise */
+    struct protobuf bytes; /* the entries of attributes */
+};
+
+/* Samples with the same key must be one. Hashed by its bytes. */
+struct sample_key {
+    uint32_t stack;
+    uint32_t attributes[4]; /* 0 where there is none */
+};
+
+struct sample {
+    struct sample_key key;
+    int64_t value;
+};
+
+/* `text` is NULL for an integer. */
+static void put_value(struct protobuf *out, const char *text, uint64_t integer)
+{
+    size_t value = protobuf_open(out, ATTRIBUTE_VALUE);
+    if (text)
+        protobuf_string(out, VALUE_STRING, text);
+    protobuf_integer(out, VALUE_INTEGER, integer);
+    protobuf_close(out, value);
+}
+
+static uint32_t add_attribute(struct dictionary *dictionary, const char *name, const char *text,
+                              uint64_t integer)
+{
+    if (text ? !*text : !integer)
+        return 0;
+    AUTO(heap) char *key = xformat("%s %" PRIu64 " %s", name, integer, text ? text : "");
+    ptrdiff_t index = shgeti(dictionary->attributes, key);
+    if (index >= 0)
+        return (uint32_t)index + 1;
+    __typeof__(*dictionary->attributes) entry = {key};
+    shputs(dictionary->attributes, entry);
+
+    struct protobuf *out = &dictionary->bytes;
+    size_t attribute = protobuf_open(out, DICTIONARY_ATTRIBUTE);
+    protobuf_integer(out, ATTRIBUTE_KEY, tables_add_string(dictionary->functions, name));
+    put_value(out, text, integer);
+    protobuf_close(out, attribute);
+    return (uint32_t)shlen(dictionary->attributes);
+}
+
+/* Frames that differ only in what OTLP does not carry are one location. */
+static uint32_t add_stack(struct dictionary *dictionary, stack_id stack)
+{
+    const struct tables *tables = dictionary->profile->tables;
+    AUTO(array) frame_id *frames = NULL;
+    tables_stack_frames(tables, stack, &frames);
+    __typeof__(*dictionary->stacks) entry = {0};
+    for (ptrdiff_t i = 0; i < arrlen(frames); i++) {
+        struct frame frame = tables_frame(tables, frames[i]);
+        struct frame place = {frame.kind == FRAME_PYTHON ? FRAME_PYTHON : FRAME_MARKER,
+                              dictionary->function_of[frames[i]], .line = MAX(frame.line, 0)};
+        entry.key = tables_add_stack(dictionary->places, entry.key,
+                                     tables_add_frame(dictionary->places, place));
+    }
+    hmputs(dictionary->stacks, entry);
+    return (uint32_t)hmgeti(dictionary->stacks, entry.key) + 1;
+}
+
+static struct sample *gather_samples(struct dictionary *dictionary, const struct service *service,
+                                     enum measure measure)
+{
+    const struct profile *profile = dictionary->profile;
+    struct sample *samples = NULL;
+    for (ptrdiff_t i = 0; i < arrlen(service->tallies); i++) {
+        const struct tally *tally = &profile->tallies[service->tallies[i]];
+        if (!measure_counts(measure, tally))
+            continue;
+        const struct profile_thread *thread = &profile->threads[tally->key.thread];
+        const char *state = measure == MEASURE_WALL ? state_names[tally->key.state] : "";
+        struct sample_key key = {.stack = add_stack(dictionary, tally->key.stack)};
+        key.attributes[0] =
+            add_attribute(dictionary, "process.pid", NULL, profile->processes[thread->process].pid);
+        key.attributes[1] = add_attribute(dictionary, "thread.id", NULL, thread->tid);
+        key.attributes[2] = add_attribute(dictionary, "thread.name", thread->name, 0);
+        key.attributes[3] = add_attribute(dictionary, "thread.state", state, 0);
+        int64_t weight = hmget(samples, key) + tally->total.weight;
+        hmput(samples, key, weight);
+    }
+    return samples;
+}
+
+static void put_list_of_one(struct protobuf *out, unsigned field, uint64_t value)
+{
+    size_t list = protobuf_open(out, field);
+    protobuf_element(out, value);
+    protobuf_close(out, list);
+}
+
+static void put_sample(struct protobuf *out, const struct sample *sample)
+{
+    size_t opened = protobuf_open(out, PROFILE_SAMPLE);
+    protobuf_integer(out, SAMPLE_STACK, sample->key.stack);
+    size_t attributes = protobuf_open(out, SAMPLE_ATTRIBUTES);
+    for (size_t i = 0; i < COUNT_OF(sample->key.attributes); i++)
+        if (sample->key.attributes[i])
+            protobuf_element(out, sample->key.attributes[i]);
+    protobuf_close(out, attributes);
+    put_list_of_one(out, SAMPLE_VALUES, sample->value);
+    protobuf_close(out, opened);
+}
+
+static void put_type(struct protobuf *out, struct tables *strings, unsigned field,
+                     enum measure measure)
+{
+    size_t type = protobuf_open(out, field);
+    protobuf_integer(out, TYPE_NAME,
+                     tables_add_string(strings, measure == MEASURE_WALL ? "wall" : "cpu"));
+    protobuf_integer(out, TYPE_UNIT, tables_add_string(strings, "nanoseconds"));
+    protobuf_close(out, type);
+}
+
+static void put_profile(struct protobuf *out, struct dictionary *dictionary,
+                        const struct service *service, enum measure measure)
+{
+    const struct profile *profile = dictionary->profile;
+    size_t opened = protobuf_open(out, SCOPE_PROFILES_PROFILE);
+    put_type(out, dictionary->functions, PROFILE_SAMPLE_TYPE, measure);
+    struct sample *samples = gather_samples(dictionary, service, measure);
+    for (ptrdiff_t i = 0; i < hmlen(samples); i++)
+        put_sample(out, &samples[i]);
+    hmfree(samples);
+    protobuf_fixed64(out, PROFILE_TIME, profile->start.unix_time_ns);
+    protobuf_integer(out, PROFILE_DURATION, profile->end_ns - profile->start_ns);
+    put_type(out, dictionary->functions, PROFILE_PERIOD_TYPE, measure);
+    protobuf_integer(out, PROFILE_PERIOD, profile->start.period_ns);
+    /* It lets a store tell a request that was sent again. */
+    uint8_t id[16] = {0};
+    facts_random(id, sizeof(id));
+    protobuf_bytes(out, PROFILE_ID, id, sizeof(id));
+    protobuf_close(out, opened);
+}
+
+static void put_resource(struct protobuf *out, const struct pair *resource)
+{
+    size_t opened = protobuf_open(out, RESOURCE_PROFILES_RESOURCE);
+    for (ptrdiff_t i = 0; i < arrlen(resource); i++) {
+        size_t attribute = protobuf_open(out, RESOURCE_ATTRIBUTE);
+        protobuf_string(out, ATTRIBUTE_KEY, resource[i].name);
+        put_value(out, resource[i].value, 0);
+        protobuf_close(out, attribute);
+    }
+    protobuf_close(out, opened);
+}
+
+static void put_service(struct protobuf *out, struct dictionary *dictionary,
+                        const struct batch *batch, const struct service *service)
+{
+    size_t opened = protobuf_open(out, REQUEST_RESOURCE_PROFILES);
+    put_resource(out, service->resource);
+    size_t profiles = protobuf_open(out, RESOURCE_PROFILES_SCOPE_PROFILES);
+    size_t scope = protobuf_open(out, SCOPE_PROFILES_SCOPE);
+    protobuf_string(out, SCOPE_NAME, "pybpfprof");
+    protobuf_string(out, SCOPE_VERSION, PYBPFPROF_VERSION);
+    protobuf_close(out, scope);
+    for (enum measure measure = 0; measure < MEASURE_COUNT; measure++)
+        if (batch_has(batch, service, measure))
+            put_profile(out, dictionary, service, measure);
+    protobuf_close(out, profiles);
+    protobuf_close(out, opened);
+}
+
+static void put_blank_entries(struct protobuf *out)
+{
+    static const unsigned tables[] = {DICTIONARY_MAPPING, DICTIONARY_LOCATION, DICTIONARY_FUNCTION,
+                                      DICTIONARY_ATTRIBUTE, DICTIONARY_STACK};
+    static const uint8_t zeroes[16];
+    for (size_t i = 0; i < COUNT_OF(tables); i++)
+        protobuf_string(out, tables[i], "");
+    size_t link = protobuf_open(out, DICTIONARY_LINK);
+    protobuf_bytes(out, LINK_TRACE_ID, zeroes, 16);
+    protobuf_bytes(out, LINK_SPAN_ID, zeroes, 8);
+    protobuf_close(out, link);
+}
+
+static void put_location(struct protobuf *out, struct dictionary *dictionary, struct frame place)
+{
+    size_t location = protobuf_open(out, DICTIONARY_LOCATION);
+    size_t line = protobuf_open(out, LOCATION_LINE);
+    protobuf_integer(out, LINE_FUNCTION, place.name);
+    protobuf_integer(out, LINE_NUMBER, place.line);
+    protobuf_close(out, line);
+    if (place.kind == FRAME_PYTHON)
+        put_list_of_one(out, LOCATION_ATTRIBUTES,
+                        add_attribute(dictionary, "profile.frame.type", "cpython", 0));
+    protobuf_close(out, location);
+}
+
+static void put_stack(struct protobuf *out, const struct tables *places, stack_id id)
+{
+    size_t stack = protobuf_open(out, DICTIONARY_STACK);
+    size_t locations = protobuf_open(out, STACK_LOCATIONS);
+    for (; id; id = tables_stack(places, id).caller)
+        protobuf_element(out, tables_stack(places, id).frame);
+    protobuf_close(out, locations);
+    protobuf_close(out, stack);
+}
+
+static void put_dictionary(struct protobuf *out, struct dictionary *dictionary)
+{
+    size_t opened = protobuf_open(out, REQUEST_DICTIONARY);
+    put_blank_entries(out);
+    for (frame_id id = 1; id < tables_frame_count(dictionary->places); id++)
+        put_location(out, dictionary, tables_frame(dictionary->places, id));
+    for (function_id id = 1; id < tables_frame_count(dictionary->functions); id++) {
+        struct frame frame = tables_frame(dictionary->functions, id);
+        size_t function = protobuf_open(out, DICTIONARY_FUNCTION);
+        protobuf_integer(out, FUNCTION_NAME, frame.name);
+        protobuf_integer(out, FUNCTION_FILE, frame.path);
+        protobuf_integer(out, FUNCTION_FIRST_LINE, frame.first_line);
+        protobuf_close(out, function);
+    }
+    for (ptrdiff_t i = 0; i < hmlen(dictionary->stacks); i++)
+        put_stack(out, dictionary->places, dictionary->stacks[i].key);
+    size_t size_bytes = arrlenu(dictionary->bytes.bytes);
+    if (size_bytes)
+        memcpy(arraddnptr(out->bytes, size_bytes), dictionary->bytes.bytes, size_bytes);
+    for (string_id id = 0; id < tables_string_count(dictionary->functions); id++)
+        protobuf_string(out, DICTIONARY_STRING, tables_string(dictionary->functions, id));
+    protobuf_close(out, opened);
+}
+
+static uint8_t **encode(const struct batch *batch, bool compresses)
+{
+    AUTO(tables) struct tables *functions = tables_new();
+    AUTO(tables) struct tables *places = tables_new();
+    AUTO(heap) function_id *function_of = functions_add_frames(functions, batch->profile->tables);
+    struct dictionary dictionary = {batch->profile, functions, function_of, .places = places};
+    sh_new_arena(dictionary.attributes);
+    struct protobuf out = {0};
+    for (ptrdiff_t i = 0; i < shlen(batch->services); i++)
+        put_service(&out, &dictionary, batch, &batch->services[i]);
+    put_dictionary(&out, &dictionary);
+    hmfree(dictionary.stacks);
+    shfree(dictionary.attributes);
+    protobuf_release(&dictionary.bytes);
+
+    AUTO(array) uint8_t *plain = out.bytes;
+    AUTO(array) uint8_t *body = compresses ? gzip_finish(gzip_new(), plain) : TAKE(plain);
+    uint8_t **parcels = NULL;
+    arrput(parcels, parcel_wrap((struct parcel){compresses, "", body, arrlenu(body)}));
+    return parcels;
+}
+
+static bool may_retry(int status)
+{
+    return status == 429 || status == 502 || status == 503 || status == 504;
+}
+
+/* The bytes of a field that is a varint or has a length; none if the message lacks it. */
+static struct cursor find_field(struct cursor message, unsigned field)
+{
+    while (cursor_has_more(&message) && !message.failed) {
+        uint64_t tag = cursor_leb128(&message, false), wire_type = tag & 7;
+        struct cursor value = message;
+        if (wire_type == 0 || wire_type == 2) {
+            uint64_t number = cursor_leb128(&message, false);
+            value = wire_type ? cursor_take(&message, number) : value;
+        } else {
+            cursor_take(&message, wire_type == 1 ? 8 : wire_type == 5 ? 4 : UINT64_MAX);
+        }
+        if (tag >> 3 == field && !message.failed)
+            return value;
+    }
+    return (struct cursor){0};
+}
+
+/* An error's body is a google.rpc.Status. */
+static struct verdict read_response(bool is_success, struct cursor body)
+{
+    if (!is_success)
+        return (struct verdict){.message = find_field(body, STATUS_MESSAGE)};
+    struct cursor partial = find_field(body, RESPONSE_PARTIAL_SUCCESS);
+    struct cursor rejected = find_field(partial, PARTIAL_REJECTED);
+    return (struct verdict){cursor_leb128(&rejected, false), find_field(partial, PARTIAL_MESSAGE)};
+}
+
+const struct protocol otlp_protocol = {
+    .name = "OTLP",
+    .extension = ".otlp",
+    .path = "/v1development/profiles",
+    .content_type = "application/x-protobuf",
+    .hint_on_404 = "A Collector needs a profiles pipeline, and "
+                   "--feature-gates=+service.profilesSupport",
+    .encode = encode,
+    .may_retry = may_retry,
+    .read_response = read_response,
+};

@@ -1,0 +1,31 @@
+/* Names with values, in the order of first sight: a resource's attributes, a request's headers. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+/* A list is an stb_ds array of these, which owns their strings. */
+struct pair {
+    char *name;
+    char *value;
+};
+
+/* Replaces any earlier value. An empty one changes nothing. */
+void pairs_set(struct pair **pairs, const char *name, const char *value);
+void pairs_set_all(struct pair **pairs, const struct pair *more);
+
+/* NULL if there is none. */
+const char *pairs_get(const struct pair *pairs, const char *name);
+
+/* Adds "a=1,b=two%20words", as OpenTelemetry's variables have it. Names and values come out as text
+ * (base/text.h). Returns false if an item is no pair. */
+bool pairs_parse(struct pair **pairs, const char *list);
+
+/* Makes AUTO(pairs) available. */
+void pairs_cleanup(struct pair **pairs);
+
+/* `length` bytes without the white space around them, for the caller to free. */
+char *pairs_trim(const char *start, size_t length);
+
+/* Undoes percent-encoding in place, and returns `text`. */
+char *pairs_unescape(char *text);

@@ -1,0 +1,22 @@
+/* One request, as it waits in the spool. docs/agent.md specifies the file.
+ *
+ * It has no address and no headers, so it holds no secret and goes wherever the next agent pushes.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+struct parcel {
+    bool is_gzipped; /* the body needs a Content-Encoding */
+    const char *query;
+    const uint8_t *body;
+    size_t size_bytes;
+};
+
+/* Returns the file, as an stb_ds array. */
+uint8_t *parcel_wrap(struct parcel parcel);
+
+/* `out` points into `file`, an stb_ds array, which is changed. Returns false if it is damaged. */
+bool parcel_unwrap(uint8_t *file, struct parcel *out);

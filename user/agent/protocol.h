@@ -1,0 +1,26 @@
+/* The ways to push. Each is one file with one `struct protocol`. */
+#pragma once
+
+#include "agent/batch.h"
+#include "base/cursor.h"
+
+/* What a response's body says. */
+struct verdict {
+    uint64_t rejected_profiles; /* of a request that was accepted */
+    struct cursor message;      /* any bytes; often none */
+};
+
+struct protocol {
+    const char *name;
+    const char *extension; /* of its parcels in the spool */
+    const char *path;      /* follows a store's base URL */
+    const char *content_type;
+    const char *hint_on_404;
+    /* Returns an stb_ds array of what parcel_wrap() gave, for a batch that has ended. */
+    uint8_t **(*encode)(const struct batch *batch, bool compresses);
+    bool (*may_retry)(int status);
+    struct verdict (*read_response)(bool is_success, struct cursor body);
+};
+
+extern const struct protocol otlp_protocol;
+extern const struct protocol pyroscope_protocol;

@@ -1,0 +1,114 @@
+/* Pyroscope's /ingest, which takes one pprof file of one service in each request. */
+
+#include <ctype.h>
+#include <inttypes.h>
+
+#include "agent/parcel.h"
+#include "agent/protocol.h"
+#include "agent/resource.h"
+#include "base/containers.h"
+#include "base/units.h"
+#include "output/pprof.h"
+
+/* Appends `text` for a URL. Pyroscope's syntax has no escapes, so what is neither a letter, a digit
+ * nor in `allowed` becomes an underscore. NULL allows whatever is no part of that syntax. */
+static void append(char **query, const char *text, const char *allowed)
+{
+    for (const unsigned char *at = (const unsigned char *)text; *at; at++) {
+        bool fits = allowed ? strchr(allowed, *at) != NULL : !strchr("{}=,", *at) && !iscntrl(*at);
+        AUTO(heap) char *escape = fits && !isalnum(*at) ? xformat("%%%02X", *at) : NULL;
+        if (escape && !strchr("._-", *at))
+            memcpy(arraddnptr(*query, strlen(escape)), escape, strlen(escape));
+        else
+            arrput(*query, fits || isalnum(*at) ? (char)*at : '_');
+    }
+}
+
+/* SERVICE{LABEL=VALUE,...} */
+static char *query_of(const struct profile *profile, const struct pair *resource)
+{
+    AUTO(array) char *name = NULL;
+    append(&name, pairs_get(resource, SERVICE_NAME), ".-/");
+    const char *separator = "{";
+    for (ptrdiff_t i = 0; i < arrlen(resource); i++) {
+        if (strcmp(resource[i].name, SERVICE_NAME) == 0)
+            continue;
+        append(&name, separator, separator);
+        append(&name, resource[i].name, "");
+        append(&name, "=", "=");
+        append(&name, resource[i].value, NULL);
+        separator = ",";
+    }
+    append(&name, "}", "}");
+    arrput(name, '\0');
+    uint64_t from_ns = profile->start.unix_time_ns;
+    uint64_t until_ns = from_ns + (profile->end_ns - profile->start_ns);
+    return xformat("name=%s&from=%" PRIu64 "&until=%" PRIu64
+                   "&format=pprof&spyName=pybpfprof&sampleRate=%" PRIu64,
+                   name, (uint64_t)(from_ns / NS_PER_S), (uint64_t)(until_ns / NS_PER_S),
+                   profile_rate_hz(profile));
+}
+
+/* A service's part of the batch, as if one thread had done it all. */
+static struct profile *profile_of(const struct batch *batch, const struct service *service,
+                                  enum measure measure)
+{
+    const struct profile *whole = batch->profile;
+    struct profile *part = profile_new();
+    struct sink *sink = profile_sink(part);
+    struct event start = {EVENT_START, whole->start_ns, .start = whole->start};
+    start.start.mode = measure == MEASURE_WALL ? MODE_WALL : MODE_CPU;
+    sink_send(sink, &start);
+    sink_send(sink, &(struct event){EVENT_EPOCH, .epoch = {whole->tables}});
+    sink_send(sink, &(struct event){EVENT_THREAD, .thread = {.id = 1, .name = ""}});
+    for (ptrdiff_t i = 0; i < arrlen(service->tallies); i++) {
+        const struct tally *tally = &whole->tallies[service->tallies[i]];
+        struct event event = {
+            EVENT_SAMPLE, .sample = {1, tally->key.stack, tally->total.weight, tally->key.state}};
+        for (uint64_t n = 0; measure_counts(measure, tally) && n < tally->total.samples; n++) {
+            sink_send(sink, &event);
+            event.sample.weight = 0;
+        }
+    }
+    sink_send(sink, &(struct event){.type = EVENT_END, .time_ns = whole->end_ns});
+    return part;
+}
+
+static uint8_t **encode(const struct batch *batch, bool compresses)
+{
+    (void)compresses; /* a pprof file always is */
+    uint8_t **parcels = NULL;
+    for (ptrdiff_t i = 0; i < shlen(batch->services); i++) {
+        const struct service *service = &batch->services[i];
+        for (enum measure measure = 0; measure < MEASURE_COUNT; measure++) {
+            if (!batch_has(batch, service, measure))
+                continue;
+            AUTO(profile) struct profile *profile = profile_of(batch, service, measure);
+            AUTO(heap) char *query = query_of(profile, service->resource);
+            AUTO(array) uint8_t *body = pprof_encode_for_store(profile);
+            arrput(parcels, parcel_wrap((struct parcel){false, query, body, arrlenu(body)}));
+        }
+    }
+    return parcels;
+}
+
+static bool may_retry(int status)
+{
+    return status == 408 || status == 429 || status >= 500;
+}
+
+static struct verdict read_response(bool is_success, struct cursor body)
+{
+    return is_success ? (struct verdict){0} : (struct verdict){.message = body};
+}
+
+const struct protocol pyroscope_protocol = {
+    .name = "Pyroscope",
+    .extension = ".pyroscope",
+    .path = "/ingest",
+    .content_type = "application/octet-stream",
+    .hint_on_404 = "Check that the URL is Pyroscope's, whose usual port is 4040",
+    .encode = encode,
+    .may_retry = may_retry,
+    .read_response = read_response,
+};

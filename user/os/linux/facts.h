@@ -1,0 +1,19 @@
+/* What the agent tells others about this host, its processes and itself. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* Both are text (base/text.h), for the caller to free. */
+char *facts_host_name(void);
+char *facts_machine(void); /* as `uname -m` */
+
+/* The environment that a process started with, as an stb_ds array of strings that each end in a
+ * NUL. It is NULL if the process is gone, and may hold any bytes. */
+char *facts_environment(int pid);
+
+uint64_t facts_own_cpu_ns(void);
+uint64_t facts_own_resident_bytes(void);
+
+/* Up to 256 bytes. */
+void facts_random(void *bytes, size_t size_bytes);

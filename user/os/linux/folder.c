@@ -1,0 +1,119 @@
+#include "os/linux/folder.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+#include "base/units.h"
+#include "os/linux/proc.h"
+#include "os/posix/invoker.h"
+
+#define UNFINISHED ".pybpfprof-unfinished"
+
+struct folder {
+    int fd;
+};
+
+static void give_to_invoker(int fd)
+{
+    struct invoker invoker;
+    if (invoker_find(&invoker) && fchown(fd, invoker.uid, invoker.gid) != 0)
+        return; /* it stays ours, which is no reason to do without it */
+}
+
+static void make_parents(const char *path)
+{
+    for (const char *slash = path; *slash && (slash = strchr(slash + 1, '/'));) {
+        AUTO(heap) char *parent = xformat("%.*s", (int)(slash - path), path);
+        if (slash[strspn(slash, "/")])
+            mkdir(parent, 0755);
+    }
+}
+
+static struct error *cannot_write(const char *path, int code)
+{
+    return error_new(ERROR_FAILED, "cannot keep files in %s: %s. Give --spool another directory.",
+                     path, strerror(code));
+}
+
+struct error *folder_open(const char *path, struct folder **out)
+{
+    make_parents(path);
+    bool is_new = mkdir(path, 0750) == 0;
+    if (!is_new && errno != EEXIST)
+        return cannot_write(path, errno);
+    int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC | (is_new ? O_NOFOLLOW : 0));
+    if (fd < 0)
+        return cannot_write(path, errno);
+    AUTO(folder) struct folder *folder = xalloc(sizeof(*folder));
+    folder->fd = fd;
+    if (is_new)
+        give_to_invoker(fd);
+    if (flock(fd, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
+        return error_new(ERROR_FAILED,
+                         "another agent is using %s. Stop it, or give --spool another directory.",
+                         path);
+
+    folder_remove(folder, UNFINISHED);
+    AUTO(stream) FILE *trial = folder_create(folder, UNFINISHED);
+    /* A disk that is full now may not stay so. */
+    if (!trial && errno != ENOSPC)
+        return cannot_write(path, errno);
+    folder_remove(folder, UNFINISHED);
+    *out = TAKE(folder);
+    return NULL;
+}
+
+bool folder_examine(const struct folder *folder, const char *name, uint64_t *size_bytes,
+                    uint64_t *written_unix_ns)
+{
+    struct stat file;
+    if (fstatat(folder->fd, name, &file, AT_SYMLINK_NOFOLLOW) != 0 || !S_ISREG(file.st_mode))
+        return false;
+    *size_bytes = (uint64_t)file.st_size;
+    *written_unix_ns = (uint64_t)file.st_mtim.tv_sec * NS_PER_S + (uint64_t)file.st_mtim.tv_nsec;
+    return true;
+}
+
+FILE *folder_create(const struct folder *folder, const char *name)
+{
+    int fd = openat(folder->fd, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0640);
+    if (fd < 0)
+        return NULL;
+    give_to_invoker(fd);
+    return fdopen(fd, "w");
+}
+
+FILE *folder_read(const struct folder *folder, const char *name)
+{
+    int fd = openat(folder->fd, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    return fd < 0 ? NULL : fdopen(fd, "r");
+}
+
+bool folder_put(const struct folder *folder, const char *name, const void *bytes, size_t size_bytes)
+{
+    FILE *file = folder_create(folder, UNFINISHED);
+    bool is_written = file && fwrite(bytes, 1, size_bytes, file) == size_bytes;
+    is_written &= file && fclose(file) == 0;
+    if (is_written && renameat(folder->fd, UNFINISHED, folder->fd, name) == 0)
+        return true;
+    int code = errno;
+    folder_remove(folder, UNFINISHED);
+    errno = code;
+    return false;
+}
+
+void folder_remove(const struct folder *folder, const char *name)
+{
+    unlinkat(folder->fd, name, 0);
+}
+
+void folder_free(struct folder *folder)
+{
+    if (!folder)
+        return;
+    close(folder->fd);
+    free(folder);
+}
