@@ -110,6 +110,28 @@ def test_a_task_that_blocks_its_loop_is_shown_running_and_the_next_not_started(s
     assert (waiting["state"], stack(waiting)) == ("not_started", [["waiting", 5]])
 
 
+AWAITS_ITSELF = """
+import asyncio, ctypes, sys
+async def outer(): await asyncio.sleep(3600)
+async def main():
+    forged = asyncio.create_task(outer(), name="forged")
+    kept = asyncio.create_task(outer(), name="sound")
+    await asyncio.sleep(0)
+    coroutine = forged.get_coro()
+    words = (ctypes.c_size_t * (coroutine.__sizeof__() // 8)).from_address(id(coroutine))
+    words[list(words).index(id(coroutine.cr_await))] = id(coroutine)
+    print(flush=True), sys.stdin.read()
+asyncio.run(main())
+"""
+
+
+def test_a_chain_that_never_ends_costs_only_its_own_frames(spawn, python):
+    process = spawn(python, "-c", AWAITS_ITSELF)
+    first_line(process)
+    found = {g["name"]: (g["state"], len(g["frames"])) for g in groups_in("-p", process.pid)}
+    assert (found["forged"], found["sound"]) == (("unsteady", 0), ("suspended", 2))
+
+
 def busy(spawn, name, library):
     process = spawn(interpreter(name), WORKLOADS / "busy_tasks.py", library, 500)
     first_line(process)

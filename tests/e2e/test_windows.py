@@ -134,6 +134,12 @@ class TestAnySystem:
         for expected in (version, "MainThread", "wärter", "busy (windows_scenes.py:", "größe"):
             assert expected in text
 
+    def test_dump_shows_the_tree_of_tasks(self, version):
+        with staged(python_of(version), "tasks") as target:
+            text, _ = run(PROFILER, "dump", "-p", target.id, "--async-aware")
+        assert 'awaits 3 tasks (suspended): "Task-*"' in text
+        assert "child (windows_scenes.py:" in text
+
     def test_doctor_finds_no_bad_read_after_a_confirmed_stop(self, target):
         text, _ = run(PROFILER, "doctor", "-p", target.id, "--reads")
         (line,) = (line for line in text.splitlines() if "confirmed stop" in line)

@@ -39,10 +39,10 @@ def with_gevent():
     import gevent
 
     def query():
-        gevent.sleep(3 * SECONDS["query"])
+        gevent.sleep(2 * SECONDS["query"])
 
     def lookup():
-        gevent.sleep(3 * SECONDS["lookup"])
+        gevent.sleep(2 * SECONDS["lookup"])
 
     def handle(step):
         start = time.monotonic()

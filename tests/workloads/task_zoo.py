@@ -4,6 +4,7 @@ Usage: task_zoo.py [uvloop]. It needs CPython 3.9, and lasts until its stdin is 
 """
 
 import asyncio
+import builtins
 import gc
 import json
 import os
@@ -44,7 +45,7 @@ async def read_rows():
 async def read_with_default():
     stream = rows()
     await stream.__anext__()
-    await (anext(stream, None) if sys.version_info >= (3, 10) else stream.__anext__())
+    await getattr(builtins, "anext", lambda stream, _: stream.__anext__())(stream, None)
 
 
 @types.coroutine
@@ -163,7 +164,7 @@ async def main():
     for _ in range(10):
         await asyncio.sleep(0)
     loops[0].call_soon(report, loops)
-    loops[0].add_reader(0, os._exit, 0)
+    threading.Thread(target=lambda: os._exit(len(sys.stdin.read())), daemon=True).start()
     await park()
 
 

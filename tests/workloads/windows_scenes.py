@@ -53,6 +53,20 @@ def brief(*words):
     say({"pid": os.getpid(), "words": words})
 
 
+def tasks():
+    import asyncio
+
+    async def child():
+        await asyncio.sleep(CPU_SECONDS_AT_MOST)
+
+    async def parent():
+        children = [asyncio.create_task(child()) for _ in range(3)]
+        asyncio.get_running_loop().call_soon(say, os.getpid())
+        await asyncio.gather(*children)
+
+    asyncio.run(parent())
+
+
 def churn():
     """Threads come and go until a line of input. Then it ends abruptly, with some still running."""
     threading.Thread(target=lambda: os._exit(len(sys.stdin.readline()))).start()

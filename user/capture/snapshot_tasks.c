@@ -104,8 +104,10 @@ static struct snapshot_tasks describe(const struct tree *tree, const struct grou
     struct snapshot_tasks out = {.state = group->key.state,
                                  .in_cycle = group->key.in_cycle,
                                  .thread_ident = group->key.thread_ident};
-    for (ptrdiff_t i = 0; i < arrlen(group->members); i++)
+    size_t i = 0; /* it has at least one */
+    do
         arrput(out.names, xstrdup(tree->tasks[group->members[i]].name));
+    while (++i < arrlenu(group->members));
     qsort(out.names, arrlenu(out.names), sizeof(*out.names), by_name);
     bool have_one_name = strcmp(out.names[0], arrlast(out.names)) == 0;
     out.name = xstrdup(have_one_name ? out.names[0] : tables_string(tables, group->key.pattern));

@@ -14,11 +14,13 @@
 #define SLICE_NS (2 * NS_PER_MS)
 #define LEAST_GAP_NS (10 * NS_PER_MS)
 #define IMPORT_GAP_NS (50 * NS_PER_MS)
+#define MOST_DEFERRED_NS (10 * NS_PER_MS)
 #define NEVER UINT64_MAX
 
 enum {
-    REST_PER_WORK = 40,     /* so passes take 2.5% of a CPU */
+    REST_PER_WORK = 50,     /* so passes take 2% of a CPU */
     REST_PER_LOOKING = 200, /* and the search for an import 0.5% */
+    INSTALMENTS = 8,
     MAX_NAMED_GROUPS = 1024,
 };
 
@@ -40,7 +42,7 @@ struct lane {
     bool is_imported;
     bool in_pass;
     uint64_t began_ns;
-    uint64_t cost_ns; /* the CPU time of this pass so far */
+    uint64_t cost_ns; /* CPU time that no gap has made up for yet */
     uint64_t due_ns;
 };
 
@@ -201,17 +203,27 @@ static size_t lane_count(const struct task_watch *watch)
     return hmlenu(watch->processes) * TASK_KIND_COUNT;
 }
 
+/* A pass that meets new code costs several times the usual. That is made up for over the next few
+ * gaps, so as to leave no one long one just when something has changed. */
+static uint64_t take_instalment(struct lane *lane)
+{
+    uint64_t deferred_ns = MIN(lane->cost_ns - lane->cost_ns / INSTALMENTS, MOST_DEFERRED_NS);
+    uint64_t instalment_ns = lane->cost_ns - deferred_ns;
+    lane->cost_ns = deferred_ns;
+    return instalment_ns;
+}
+
 /* Lanes of one sort share a budget. The gaps vary from a half to one and a half times their mean,
  * by the golden ratio, so that no periodic program stays in step with them. */
-static uint64_t gap_after(struct task_watch *watch, const struct lane *lane)
+static uint64_t gap_after(struct task_watch *watch, struct lane *lane)
 {
     size_t sharers = 0;
     for (size_t i = 0; i < lane_count(watch); i++)
         sharers += lane_at(watch, i) && lane_at(watch, i)->is_imported == lane->is_imported;
+    uint64_t cost_ns = take_instalment(lane);
     if (!lane->is_imported)
-        return MAX(IMPORT_GAP_NS, MIN(lane->cost_ns, SLICE_NS) * REST_PER_LOOKING * sharers);
-    uint64_t mean_ns =
-        MAX(MAX(watch->period_ns, LEAST_GAP_NS), lane->cost_ns * REST_PER_WORK * sharers);
+        return MAX(IMPORT_GAP_NS, MIN(cost_ns, SLICE_NS) * REST_PER_LOOKING * sharers);
+    uint64_t mean_ns = MAX(MAX(watch->period_ns, LEAST_GAP_NS), cost_ns * REST_PER_WORK * sharers);
     return mean_ns / 2 + mean_ns * (++watch->passes * 618 % 1000) / 1000;
 }
 
@@ -224,7 +236,6 @@ static void work_on(struct task_watch *watch, struct watched *watched, enum task
         enum task_pass pass = begin_pass(watch, watched, kind);
         lane->in_pass = lane->is_imported = pass == PASS_BEGUN;
         lane->began_ns = start_ns;
-        lane->cost_ns = 0;
         if (pass == PASS_IMPOSSIBLE) {
             lane->due_ns = NEVER;
             return;
