@@ -8,6 +8,7 @@
 #include "cpython/code.h"
 #include "cpython/gc.h"
 #include "cpython/instruction.h"
+#include "cpython/step.h"
 #include "cpython/walk.h"
 #include "native/unwind.h"
 #include "profile/loss.h"
@@ -19,6 +20,7 @@ struct settings {
     uint32_t gil_only;
     uint32_t exception_only;
     uint32_t opcodes;
+    uint32_t async_aware;
     uint32_t wall;
     uint32_t native;
     uint32_t kernel;
@@ -91,6 +93,7 @@ enum record_type {
     RECORD_THREAD,
     RECORD_SAMPLE,
     RECORD_INSTRUCTION,
+    RECORD_STEP,
     RECORD_MEMORY,
     RECORD_IMAGE,
     RECORD_THREAD_EXIT,
@@ -249,6 +252,15 @@ struct memory_record {
 struct instruction_record {
     struct record head;
     struct instruction_window window;
+};
+
+/* So does this, at a tick or as the thread leaves its CPU. It ends with the task's name. */
+struct step_record {
+    struct record head;
+    uint64_t stack;      /* as in struct position */
+    uint64_t resumed_ns; /* when the thread first got a CPU since its last such record, or 0 */
+    uint64_t is_leaving;
+    struct py_step step;
 };
 
 /* Sent when it ends, with the time of its start. */

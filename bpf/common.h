@@ -50,6 +50,11 @@ struct thread_memo {
     uint64_t woken_ns;
     remote_addr awaited_gil; /* while it is off the CPU for that */
     struct stint stint;
+    struct {
+        uint64_t resumed_ns;
+        uint64_t woke_loader_ns;
+        uint64_t woke_loader_count;
+    } steps; /* with EXTRA(async_aware) */
 };
 
 /* What a walk needs to know of a code object. Two neighbours share a hash, the newer one first. */
@@ -151,6 +156,11 @@ struct scratch {
         uint32_t kernel_depth;
         uint64_t kernel[KERNEL_MAX_FRAMES];
     } native;
+
+    struct {
+        struct step_search search;
+        struct step_record record;
+    } step;
 
     struct budget tick_budget;
 

@@ -9,6 +9,7 @@
  *   mmap lock, so that is where it is looked at. */
 
 #include "bpf/targets.h"
+#include "bpf/task.h"
 
 enum {
     MM_ANONPAGES = 1,
@@ -152,6 +153,8 @@ static inline int send_change(struct target *target, const struct record *now, i
         return outcome;
     if (EXTRA(opcodes))
         send_instruction(scratch, runtime);
+    if (EXTRA(async_aware))
+        send_step(scratch, runtime, memo, scratch->stack.id, false);
     struct memory_record record = {*now, {scratch->stack.id, stack_flags(scratch)}, pages};
     record.at.flags |= SAMPLE_IN_KERNEL;
     if (py_thread_holds_gil(CURRENT_MEMORY, runtime, &scratch->thread))

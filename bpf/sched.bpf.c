@@ -1,8 +1,10 @@
 /* Wall mode: every time that a target's thread leaves a CPU or gets one, and who hands the GIL on.
+ * Other modes have only what --async-aware needs of that, for threads that run an event loop.
  *
  * A thread's stack cannot change while it is off the CPU, so it is taken as the thread leaves. */
 
 #include "bpf/targets.h"
+#include "bpf/task.h"
 
 enum {
     /* A busy server switches 100,000 times a second. Walks get one part in this many of a CPU. */
@@ -14,6 +16,11 @@ enum {
     STALE_SITE_NS = 10000000,
     TASK_RUNNING = 0,
 };
+
+static inline bool is_wall(void)
+{
+    return !EXTRA(async_aware) || settings.wall;
+}
 
 /* Tells apart the places where a thread waits, for one read. */
 static inline uint64_t site_key(struct scratch *scratch, const struct layout *layout,
@@ -82,7 +89,10 @@ static inline void describe_python(struct scratch *scratch, const struct target 
 {
     const struct layout *layout = &runtime->layout;
     bool in_python = find_thread(scratch, runtime, memo);
-    bool on_futex = record->call == SYSTEM_CALL_FUTEX && !(record->at.flags & SAMPLE_PREEMPTED);
+    if (!is_wall() && !has_steps(scratch, layout))
+        return;
+    bool on_futex =
+        is_wall() && record->call == SYSTEM_CALL_FUTEX && !(record->at.flags & SAMPLE_PREEMPTED);
     remote_addr subinterp = in_python && scratch->interp_id ? scratch->thread.interp : 0;
     remote_addr gil = gil_address(CURRENT_MEMORY, runtime, subinterp);
 
@@ -102,6 +112,8 @@ static inline void describe_python(struct scratch *scratch, const struct target 
     if (!gc_frame && on_futex && in_python && is_stopped_for_gc(scratch, runtime))
         gc_frame = scratch->thread.frame;
     take_stack_within_budget(scratch, runtime, memo, gc_frame, &record->at);
+    if (EXTRA(async_aware) && in_python)
+        send_step(scratch, runtime, memo, record->at.stack, true);
 }
 
 /* The loader follows each thread from record to record, so it must hear of one that was lost. */
@@ -144,7 +156,8 @@ static inline void leave_cpu(struct task_struct *task, bool preempted)
     if (EXTRA(native))
         report_new_code(target, &now);
     describe_python(scratch, target, runtime, memo, call.stack_pointer, record);
-    send_switch(memo, record, sizeof(*record), &record->at.flags);
+    if (is_wall())
+        send_switch(memo, record, sizeof(*record), &record->at.flags);
 }
 
 /* Returns NULL unless `task` is a thread of a Python process that the loader knows of. */
@@ -166,6 +179,10 @@ static inline void enter_cpu(struct task_struct *task)
     struct switch_in_record record = {.head.type = RECORD_SWITCH_IN};
     struct thread_memo *memo = followed_thread(task, &record.head);
     if (!memo || memo->exited)
+        return;
+    if (EXTRA(async_aware) && !memo->steps.resumed_ns)
+        memo->steps.resumed_ns = record.head.time_ns;
+    if (!is_wall())
         return;
     record.woken_ns = memo->woken_ns;
     memo->woken_ns = memo->awaited_gil = 0;

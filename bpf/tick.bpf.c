@@ -1,6 +1,7 @@
 /* The tick: each one that hits a target ends as a sample or as a count under a reason. */
 
 #include "bpf/targets.h"
+#include "bpf/task.h"
 
 enum {
     /* A handler that takes most of its period starves the CPU, so ticks get half of it at most. */
@@ -117,6 +118,8 @@ static inline int take_sample(struct scratch *scratch, struct target *target,
         outcome = take_python(scratch, target, runtime, memo, &sample.at);
     else if (EXTRA(native) && !settings.gil_only && !EXTRA(exception_only))
         outcome = take_whole_stack(scratch, runtime, memo, 0, &sample.at);
+    if (EXTRA(async_aware) && in_python)
+        send_step(scratch, runtime, memo, sample.at.stack, false);
     /* In wall mode, time outside Python is part of a thread's life too. */
     if (outcome != STACK_TAKEN && !(settings.wall && outcome == LOSS_NO_PYTHON_FRAMES))
         return outcome;

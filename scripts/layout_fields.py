@@ -115,6 +115,7 @@ FIELDS = [
     Field("thread_raised", {6: f"{THREAD}.curexc_type", 12: f"{THREAD}.current_exception"}),
     Field("thread_handled", {6: f"{THREAD}.exc_value", 7: None}),
     Field("thread_exc_info", {7: f"{THREAD}.exc_info"}),
+    Field("thread_context", {7: f"{THREAD}.context"}),
     Field("exc_item_value", {7: "_PyErr_StackItem.exc_value"}),
     Field("exc_item_previous", {7: "_PyErr_StackItem.previous_item"}),
     Field("cframe_current", {11: "_PyCFrame.current_frame", 13: None}),

@@ -31,6 +31,8 @@ def recordings(python):
         "host": f"echo 2 >/proc/sys/kernel/perf_event_paranoid; {busy}; "
         f"{AS_NOBODY} pybpfprof record --backend bpf --all -d 2 -f jsonl -o - "
         ">out.jsonl; kill $!",
+        "async": f"{record} --async-aware -- {python} -S /task_steps.py asyncio "
+        "sleeper >/dev/null",
     }
 
 
@@ -41,7 +43,7 @@ def profiles(request, tmp_path_factory):
     for tool in ("setpriv", "unshare"):
         guest.add_program(shutil.which(tool), f"/bin/{tool}")
     guest.add(WORKLOADS / "gc_finalizer.py", "/workload.py")
-    for name in ("families.py", "measure.py", "spin.py"):
+    for name in ("families.py", "measure.py", "spin.py", "task_steps.py"):
         guest.add(WORKLOADS / name, f"/{name}")
     scripts = recordings(guest.add_python(interpreter("system")))
     commands = (["sh", "-ec", f"{line}; cat out.jsonl; echo ====="] for line in scripts.values())
@@ -75,3 +77,9 @@ def test_wall_mode_follows_a_tree_in_a_nested_pid_namespace(profiles):
 def test_the_whole_host_is_sampled_with_the_least_capabilities(profiles):
     profile = profiles["host"]
     assert len(profile.under("hot")) > max(20, len(profile.samples) / 2), profile.stderr
+
+
+def test_a_stall_is_found_with_its_task(profiles):
+    (stall,) = [stall for stall in profiles["async"].events["stall"] if "timed" in names(stall)]
+    assert stall["task"] == "main"
+    assert stall["duration_ns"] > 0.3e9

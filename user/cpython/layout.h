@@ -66,6 +66,7 @@ struct layout {
     uint32_t thread_raised;     /* not NULL while an exception propagates */
     uint32_t thread_handled;    /* the exception being handled */
     uint32_t thread_exc_info;   /* or a chain of items that may hold it */
+    uint32_t thread_context;    /* context_ver follows it */
 
     /* _PyErr_StackItem */
     uint32_t exc_item_value;

@@ -184,10 +184,13 @@ static void find_stalls(struct findings *findings, const struct analysis *analys
         AUTO(heap) char *thread = analysis_thread(analysis, row->key.thread);
         AUTO(heap) char *culprit = stall_culprit(analysis, row);
         double share = percent(row->total.weight, analysis->run_ns);
-        char *sentence = xformat(
-            "The event loop of %s stalled %s time%s, for up to %s and %.0f%% of the run: %s.",
-            thread, figure_count(row->total.samples).text, plural(row->total.samples),
-            figure_duration((int64_t)row->longest_ns).text, share, culprit);
+        AUTO(heap)
+        char *times = row->total.samples == 1
+                          ? xstrdup("once, for")
+                          : xformat("%s times, for up to", figure_count(row->total.samples).text);
+        char *sentence =
+            xformat("The event loop of %s stalled %s %s and %.0f%% of the run: %s.", thread, times,
+                    figure_duration((int64_t)row->longest_ns).text, share, culprit);
         add(findings, analysis,
             (struct finding){FINDING_STALL, row->total.weight, share, STATE_RUNNING,
                              row->key.thread, .stack = row->key.stack,

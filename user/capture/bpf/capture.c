@@ -12,6 +12,7 @@
 #include "capture/bpf/diagnosis.h"
 #include "capture/bpf/host.h"
 #include "capture/bpf/sleepers.h"
+#include "capture/bpf/steps.h"
 #include "capture/bpf/ticks.h"
 #include "capture/bpf/translator.h"
 #include "os/clock.h"
@@ -101,7 +102,8 @@ static struct error *bpf_start(struct capture *base, struct sink *sink)
     struct start_event start = {.unix_time_ns = clock_unix_ns() - (clock_monotonic_ns() - now_ns),
                                 .period_ns = stream->options.period_ns,
                                 .mode = stream->options.mode,
-                                .backend = bpf_backend.name};
+                                .backend = bpf_backend.name,
+                                .stall_ns = loops_stall_ns(&stream->options)};
     stream->sink = sink;
     stream->roster = roster_new(sink);
     stream->start_ns = now_ns;
@@ -165,13 +167,13 @@ static void observe_sleepers(struct bpf_capture *capture, bool is_due, uint64_t 
         ring_buffer__consume(capture->ring);
     for (size_t i = 0; i < census_count(capture->census); i++) {
         struct subject *subject = census_at(capture->census, i);
-        if (!subject->timeline || subject->state != RUNTIME_LIVE)
+        if ((!subject->timeline && !subject->loops) || subject->state != RUNTIME_LIVE)
             continue;
         if (!subject->observed)
             sleepers_observe_all(subject);
-        else if (lost_track)
+        else if (subject->timeline && lost_track)
             sleepers_recover(subject);
-        else if (is_due)
+        else if (subject->timeline && is_due)
             sleepers_observe_unsure(subject, now_ns - WATERMARK_LAG_NS);
         subject->observed = true;
     }
@@ -199,8 +201,11 @@ static void wait_for_work(struct bpf_capture *capture, uint64_t deadline_ns)
 {
     deadline_ns = MIN(deadline_ns, capture->next_watermark_ns);
     deadline_ns = MIN(deadline_ns, census_next_look_ns(capture->census));
-    for (size_t i = 0; i < census_count(capture->census); i++)
-        deadline_ns = MIN(deadline_ns, census_at(capture->census, i)->next_naming_ns);
+    for (size_t i = 0; i < census_count(capture->census); i++) {
+        struct subject *subject = census_at(capture->census, i);
+        uint64_t search_ns = steps_watch_start_up(subject, clock_monotonic_ns());
+        deadline_ns = MIN(deadline_ns, MIN(subject->next_naming_ns, search_ns));
+    }
     uint64_t now_ns = clock_monotonic_ns();
     uint64_t wait_ns = deadline_ns > now_ns ? MIN(deadline_ns - now_ns, LONGEST_WAIT_NS) : 0;
     struct pollfd sources[] = {{census_exit_fd(capture->census), POLLIN, 0},

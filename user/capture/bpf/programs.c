@@ -12,6 +12,7 @@
 #include "base/containers.h"
 #include "base/units.h"
 #include "capture/bpf/host.h"
+#include "capture/loops.h"
 #include "capture/unwinding/modules.h"
 #include "plain_sampler.skel.h"
 #include "sampler.skel.h"
@@ -76,6 +77,16 @@ static void configure_memory(struct sampler *skeleton, bool wanted, int cpus)
     bpf_map__set_max_entries(skeleton->maps.memory_scratches, (uint32_t)cpus);
 }
 
+/* A loop can stall off the CPU, so --async-aware follows switches in any mode that has ticks. */
+static void configure_scheduler(struct sampler *skeleton, const struct capture_options *options)
+{
+    bool is_wall = options->mode == MODE_WALL;
+    bpf_program__set_autoload(skeleton->progs.on_switch, is_wall || loops_stall_ns(options));
+    bpf_program__set_autoload(skeleton->progs.on_waking, is_wall);
+    bpf_program__set_autoattach(skeleton->progs.on_switch, false);
+    bpf_program__set_autoattach(skeleton->progs.on_waking, false);
+}
+
 static struct error *configure(struct sampler *skeleton, const struct capture_options *options)
 {
     struct stat pid_namespace;
@@ -93,23 +104,22 @@ static struct error *configure(struct sampler *skeleton, const struct capture_op
         .gil_only = options->mode == MODE_GIL,
         .exception_only = options->mode == MODE_EXCEPTION,
         .opcodes = options->opcodes,
+        .async_aware = options->async_aware,
         .wall = options->mode == MODE_WALL,
         .native = options->native,
         .kernel = options->kernel,
         .many = many,
         .whole_host = reach_is_host_wide(&options->reach),
     };
-    struct bpf_program *scheduler[] = {skeleton->progs.on_switch, skeleton->progs.on_waking};
-    for (size_t i = 0; i < COUNT_OF(scheduler); i++) {
-        bpf_program__set_autoload(scheduler[i], options->mode == MODE_WALL);
-        bpf_program__set_autoattach(scheduler[i], false);
-    }
+    configure_scheduler(skeleton, options);
     configure_memory(skeleton, options->mode == MODE_MEMORY, cpus);
     bpf_map__set_max_entries(skeleton->maps.ring, skeleton->rodata->settings.ring_bytes);
     bpf_map__set_max_entries(skeleton->maps.scratches, (uint32_t)cpus);
     bpf_program__set_autoload(skeleton->progs.on_fork, many);
     bpf_map__set_max_entries(skeleton->maps.targets, many ? MANY_TARGETS : FEW_TARGETS);
     bpf_map__set_max_entries(skeleton->maps.runtimes, many ? MANY_RUNTIMES : FEW_TARGETS);
+    if (options->async_aware)
+        bpf_map__set_max_entries(skeleton->maps.task_places, many ? MANY_RUNTIMES : FEW_TARGETS);
     if (options->native) {
         bpf_map__set_max_entries(skeleton->maps.code_maps, many ? MANY_RUNTIMES : FEW_TARGETS);
         bpf_map__set_max_entries(skeleton->maps.code_ranges, CODE_RANGES);
@@ -144,7 +154,8 @@ _Static_assert(offsetof(struct sampler__bss, controls) ==
 static struct sampler *open_skeleton(const struct capture_options *options)
 {
     if (options->reach.subprocesses || reach_is_host_wide(&options->reach) || options->native ||
-        options->kernel || options->opcodes || options->mode == MODE_EXCEPTION)
+        options->kernel || options->opcodes || options->async_aware ||
+        options->mode == MODE_EXCEPTION)
         return sampler__open();
     struct sampler *skeleton = xalloc(sizeof(*skeleton));
     int failure = sampler__create_skeleton(skeleton);
@@ -186,6 +197,7 @@ struct error *programs_load(const struct capture_options *options, struct progra
     programs->targets_fd = bpf_map__fd(skeleton->maps.targets);
     programs->runtimes_fd = bpf_map__fd(skeleton->maps.runtimes);
     programs->ignored_fd = bpf_map__fd(skeleton->maps.ignored);
+    programs->task_places_fd = bpf_map__fd(skeleton->maps.task_places);
     programs->code_maps_fd = bpf_map__fd(skeleton->maps.code_maps);
     programs->code_ranges_fd = bpf_map__fd(skeleton->maps.code_ranges);
     programs->unwind_rows_fd = bpf_map__fd(skeleton->maps.unwind_rows);
@@ -197,9 +209,10 @@ struct error *programs_load(const struct capture_options *options, struct progra
 struct error *programs_follow_scheduler(struct programs *programs)
 {
     struct sampler *skeleton = programs->skeleton;
-    if (!skeleton->rodata->settings.wall)
-        return NULL;
-    if (!(skeleton->links.on_waking = bpf_program__attach(skeleton->progs.on_waking)) ||
+    if (bpf_program__autoload(skeleton->progs.on_waking) &&
+        !(skeleton->links.on_waking = bpf_program__attach(skeleton->progs.on_waking)))
+        return load_error(errno);
+    if (bpf_program__autoload(skeleton->progs.on_switch) &&
         !(skeleton->links.on_switch = bpf_program__attach(skeleton->progs.on_switch)))
         return load_error(errno);
     return NULL;

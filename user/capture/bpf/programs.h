@@ -17,6 +17,7 @@ struct programs {
     int targets_fd;
     int runtimes_fd;
     int ignored_fd;
+    int task_places_fd;
     int code_maps_fd;
     int code_ranges_fd;
     int unwind_rows_fd;
@@ -27,7 +28,7 @@ struct programs {
 /* Also attaches those that follow exec and exit. They do nothing until there is a target. */
 struct error *programs_load(const struct capture_options *options, struct programs **out);
 
-/* Attaches those that wall mode needs, if they were loaded. */
+/* Attaches those that wall mode and --async-aware need, if they were loaded. */
 struct error *programs_follow_scheduler(struct programs *programs);
 
 /* In memory mode, starts the records of changes in resident memory. */

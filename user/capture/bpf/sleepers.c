@@ -1,8 +1,21 @@
 #include "capture/bpf/sleepers.h"
 
 #include "base/containers.h"
+#include "capture/bpf/steps.h"
 #include "capture/thread_reader.h"
 #include "os/clock.h"
+
+/* Of its states, the one that has run the most callbacks. */
+static struct py_step read_step(const struct subject *subject, const struct located_thread *thread)
+{
+    struct py_step most = {0}, step = {0};
+    for (ptrdiff_t i = 0; subject->loops && i < arrlen(thread->states); i++) {
+        step_read_whole(process_memory(subject->process), &subject->runtime.layout,
+                        loops_task_places(subject->loops), thread->states[i], &step);
+        most = step.count > most.count ? step : most;
+    }
+    return most;
+}
 
 static void observe(struct subject *subject, const struct located_thread *thread)
 {
@@ -16,14 +29,19 @@ static void observe(struct subject *subject, const struct located_thread *thread
                                    .packages = &subject->packages};
     struct snapshot_thread snapshot = {0};
     struct sample_event seen = {.state = STATE_RUNNING};
+    struct py_step step = read_step(subject, thread);
     if (thread_read_still(&reader, thread, &snapshot)) {
         seen.state = snapshot.state;
         seen.gil = snapshot.gil;
         seen.stack = snapshot_thread_stack(&snapshot, tables);
         seen.truncated = arrlen(snapshot.frames) > WALK_MAX_FRAMES;
+        seen.thread = subject_thread(subject, (uint32_t)thread->tid)->id;
+        if (step.count && step.count == read_step(subject, thread).count)
+            seen = loops_observe(subject->loops, snapshot.still_ns, seen, &step);
     }
-    timeline_observe(subject->timeline, thread->tid,
-                     snapshot.still_ns ? snapshot.still_ns : clock_monotonic_ns(), seen);
+    if (subject->timeline)
+        timeline_observe(subject->timeline, thread->tid,
+                         snapshot.still_ns ? snapshot.still_ns : clock_monotonic_ns(), seen);
     snapshot_thread_clear(&snapshot);
 }
 
@@ -34,9 +52,9 @@ static void observe_all(struct subject *subject, uint64_t newcomers_ns)
     struct located_thread *threads = threads_locate(subject->process, &subject->runtime);
     for (ptrdiff_t i = 0; i < arrlen(threads); i++) {
         uint32_t tid = (uint32_t)threads[i].tid;
-        if (!tid)
+        if (!tid || (!subject->timeline && !read_step(subject, &threads[i]).count))
             continue;
-        if (!subject_thread(subject, tid))
+        if (subject->timeline && !subject_thread(subject, tid))
             timeline_lose_track(subject->timeline, (int)tid, newcomers_ns);
         subject_add_thread(subject, tid, threads[i].ident, clock_monotonic_ns());
         observe(subject, &threads[i]);
@@ -45,6 +63,8 @@ static void observe_all(struct subject *subject, uint64_t newcomers_ns)
 
 void sleepers_observe_all(struct subject *subject)
 {
+    if (subject->loops)
+        steps_discover(subject, clock_monotonic_ns());
     observe_all(subject, 0);
 }
 

@@ -1,10 +1,11 @@
-/* Wall mode: reads from outside the threads whose waits the kernel did not see begin, or had no
- * time to walk. A read counts only if the thread did not run meanwhile. */
+/* Wall mode and --async-aware: reads from outside the threads whose waits the kernel did not see
+ * begin, or had no time to walk. A read counts only if the thread did not run meanwhile. */
 #pragma once
 
 #include "capture/bpf/subject.h"
 
-/* Also adds the threads that the subject does not have yet. */
+/* Also adds the threads that the subject does not have yet. Outside wall mode, only those that have
+ * run a callback or a greenlet. */
 void sleepers_observe_all(struct subject *subject);
 
 /* After the ring has overflowed and been drained: catches up with the threads that began, ended or

@@ -43,10 +43,12 @@ void subject_free(struct subject *subject)
     /* The kernel does this too, but we may have put it there after the image had gone. */
     bpf_map_delete_elem(subject->stream->programs->runtimes_fd, &subject->image);
     bpf_map_delete_elem(subject->stream->programs->code_maps_fd, &subject->image);
+    bpf_map_delete_elem(subject->stream->programs->task_places_fd, &subject->image);
     unwinder_clear(&subject->unwinder);
     gc_watch_clear(&subject->gc_watch);
     code_watch_clear(&subject->code_watch);
     timeline_free(subject->timeline);
+    loops_free(subject->loops);
     packages_clear(&subject->packages);
     hmfree(subject->threads);
     placement_free(subject->placement);
@@ -182,6 +184,9 @@ void subject_announce(struct subject *subject, uint64_t time_ns)
     if (is_python && stream->options.mode == MODE_WALL)
         subject->timeline = timeline_new(stream->sink, stream->options.period_ns, time_ns,
                                          definitions_stack(stream->definitions, STACK_UNKNOWN));
+    if (is_python && stream->options.async_aware)
+        subject->loops = loops_new(&stream->options, subject->process, &subject->runtime,
+                                   stream->sink, definitions_tables(stream->definitions));
 }
 
 static void end_inferred_pauses(struct subject *subject)
@@ -195,6 +200,8 @@ void subject_flush(struct subject *subject, uint64_t time_ns)
     end_inferred_pauses(subject);
     if (subject->timeline)
         timeline_end(subject->timeline, time_ns);
+    if (subject->loops)
+        loops_end(subject->loops, time_ns);
 }
 
 void subject_leave_epoch(struct subject *subject, struct stack_copier *copier)
@@ -203,6 +210,8 @@ void subject_leave_epoch(struct subject *subject, struct stack_copier *copier)
     subject->gc_inference = (struct gc_inference){0};
     if (subject->timeline)
         timeline_carry(subject->timeline, copier);
+    if (subject->loops)
+        loops_carry(subject->loops, copier);
 }
 
 struct subject_thread *subject_thread(struct subject *subject, uint32_t tid)
@@ -218,6 +227,8 @@ void subject_end_thread(struct subject *subject, uint32_t tid, uint64_t time_ns)
     if (!thread)
         return;
     inferred_pause_end(&thread->pause, subject->stream->sink);
+    if (subject->loops)
+        loops_end_thread(subject->loops, thread->id, time_ns);
     roster_end_thread(subject->stream->roster, time_ns, thread->id);
     (void)hmdel(subject->threads, tid);
 }

@@ -7,6 +7,7 @@
 #include "capture/bpf/gc_watch.h"
 #include "capture/bpf/programs.h"
 #include "capture/gc_inference.h"
+#include "capture/loops.h"
 #include "capture/roster.h"
 #include "capture/timeline.h"
 #include "capture/unwinder.h"
@@ -67,6 +68,7 @@ struct subject {
     struct packages packages;
     struct unwinder unwinder;  /* with --native */
     struct timeline *timeline; /* in wall mode, once it has been announced with a CPython */
+    struct loops *loops;       /* likewise, with --async-aware */
     bool observed;             /* its threads have been read from outside once */
     struct gc_inference gc_inference;
     struct gc_watch gc_watch;

@@ -5,6 +5,7 @@
 #include "base/containers.h"
 #include "capture/bpf/c_stacks.h"
 #include "capture/bpf/census.h"
+#include "capture/bpf/steps.h"
 #include "capture/states.h"
 #include "cpython/opcodes.h"
 
@@ -89,6 +90,7 @@ static void take_tick(struct subject *subject, const struct sample_record *recor
         inferred_pause_follow(&thread->pause, tables, subject->stream->sink, &event,
                               event.sample.gc && record->at.flags & SAMPLE_GC_UNWATCHED,
                               record->at.collection);
+        steps_label(subject, &record->head, &event.sample);
         subject->stream->samples++;
     } else {
         count_losses(subject, LOSS_NO_PYTHON_FRAMES, 1);
@@ -114,6 +116,7 @@ static void take_memory(struct subject *subject, const struct memory_record *rec
     event.sample.thread = thread->id;
     event.sample.weight = record->pages * getpagesize();
     event.sample.opcode = thread->opcode_ns == event.time_ns ? thread->opcode : NULL;
+    steps_label(subject, &record->head, &event.sample);
     sink_send(subject->stream->sink, &event);
 }
 
@@ -152,8 +155,10 @@ static void take_switch_out(struct subject *subject, const struct switch_out_rec
     if (thread)
         thread->seen = true;
     note_lost_switches(subject, &record->head, record->at.flags);
-    timeline_leave_cpu(subject->timeline, (int)record->head.tid, record->head.time_ns,
-                       describe(subject, record->at, state_after(record)), record->holder);
+    struct sample_event wait = describe(subject, record->at, state_after(record));
+    steps_label(subject, &record->head, &wait);
+    timeline_leave_cpu(subject->timeline, (int)record->head.tid, record->head.time_ns, wait,
+                       record->holder);
 }
 
 static void take_switch_in(struct subject *subject, const struct switch_in_record *record)
@@ -201,6 +206,9 @@ int translate_record(void *census, void *data, size_t size_bytes)
         break;
     case RECORD_INSTRUCTION:
         take_instruction(subject, data);
+        break;
+    case RECORD_STEP:
+        steps_take(subject, data, size_bytes);
         break;
     case RECORD_MEMORY:
         take_memory(subject, data);

@@ -73,7 +73,8 @@ static struct error *read_start(struct capture *base, struct sink *sink)
     struct start_event start = {.unix_time_ns = clock_unix_ns(),
                                 .period_ns = outlet->options.period_ns,
                                 .mode = outlet->options.mode,
-                                .backend = read_backend.name};
+                                .backend = read_backend.name,
+                                .stall_ns = loops_stall_ns(&outlet->options)};
     outlet->sink = sink;
     outlet->roster = roster_new(sink);
     sink_send(sink, &(struct event){EVENT_START, now_ns, .start = start});
@@ -99,8 +100,10 @@ static void begin_epoch(struct outlet *outlet, struct crew **crews, uint64_t tim
     AUTO(tables) struct tables *old = outlet->tables;
     outlet->tables = tables_new();
     unwinder_modules_begin_epoch(outlet->modules);
+    struct stack_copier copier = {.from = old, .to = outlet->tables};
     for (ptrdiff_t i = 0; i < arrlen(crews); i++)
-        crew_enter_epoch(crews[i]);
+        crew_enter_epoch(crews[i], &copier);
+    stack_copier_reset(&copier);
     roster_begin_epoch(outlet->roster, time_ns, outlet->tables);
 }
 
@@ -163,7 +166,7 @@ static struct error *read_finish(struct capture *base)
     AUTO(array) struct crew **crews = family_crews(capture->family);
     for (ptrdiff_t i = 0; i < arrlen(crews); i++) {
         crew_tend(crews[i], now_ns);
-        crew_flush(crews[i], now_ns);
+        crew_end(crews[i], now_ns);
     }
     report_losses(&capture->outlet, now_ns);
     struct error *outcome = family_outcome(capture->family);

@@ -5,6 +5,7 @@
 #include "base/units.h"
 #include "capture/gc_inference.h"
 #include "cpython/thread_names.h"
+#include "os/clock.h"
 
 /* For a change that does not show at the head of a list. */
 #define LONGEST_UNLISTED_NS (250 * NS_PER_MS)
@@ -24,6 +25,7 @@ struct member {
     struct inferred_pause pause;
     struct event wait; /* the one that it is in; it has no thread if there is none */
     uint64_t wait_end_ns;
+    stack_id stack; /* of its last reading, with no task under it; 0 if that was lost */
 };
 
 struct crew {
@@ -41,6 +43,7 @@ struct crew {
     struct thread_names names;
     size_t next_to_name;
     struct gc_inference gc_inference;
+    struct loops *loops; /* with --async-aware */
 };
 
 static struct member *member_at(const struct crew *crew, size_t index)
@@ -68,6 +71,9 @@ struct crew *crew_new(struct outlet *outlet, struct process *process, struct pau
                   .attempts = is_live ? LIVE_ATTEMPTS : PAUSED_ATTEMPTS,
                   .verifies = is_live},
     };
+    if (outlet->options.async_aware)
+        crew->round.viewer.loops = crew->loops =
+            loops_new(&outlet->options, process, runtime, outlet->sink, outlet->tables);
     return crew;
 }
 
@@ -88,6 +94,7 @@ void crew_free(struct crew *crew)
     code_cache_clear(&crew->codes);
     unwinder_clear(&crew->unwinder);
     error_free(crew->round.refusal);
+    loops_free(crew->loops);
     free(crew);
 }
 
@@ -114,6 +121,8 @@ static void dismiss(struct crew *crew, size_t index, uint64_t time_ns)
     struct member *member = member_at(crew, index);
     end_wait(crew, member, time_ns);
     inferred_pause_end(&member->pause, crew->outlet->sink);
+    if (crew->loops)
+        loops_end_thread(crew->loops, member->id, time_ns);
     roster_end_thread(crew->outlet->roster, time_ns, member->id);
     pauser_forget(crew->round.pauser, member->watched.located.tid);
     member_free(member);
@@ -187,6 +196,29 @@ static void keep_up_with_threads(struct crew *crew, uint64_t time_ns)
     crew->listings_due -= crew->listings_due > 0;
 }
 
+static void see_step(struct crew *crew, struct member *member, uint64_t time_ns)
+{
+    const struct watched_thread *thread = &member->watched;
+    if (!crew->loops || !thread->reading.step.count)
+        return;
+    if (thread->outcome == THREAD_READ)
+        member->stack = thread->reading.is_whole
+                            ? reading_sample(&crew->round.viewer, &thread->reading).stack
+                            : 0;
+    struct step_sighting seen = {thread->state == STATE_RUNNING ? SEEN_RUNNING : SEEN_RESTING,
+                                 time_ns, .stack = member->stack};
+    loops_see(crew->loops, member->id, seen, &thread->reading.step);
+}
+
+/* Adds what stands between and under its Python frames. */
+static void complete(struct crew *crew, struct member *member, struct sample_event *sample)
+{
+    const struct reading *reading = &member->watched.reading;
+    reading_add_c_frames(&crew->round.viewer, reading, crew->outlet->sink, sample);
+    if (crew->loops)
+        loops_label(crew->loops, reading->time_ns, sample);
+}
+
 static void send_running(struct crew *crew, struct member *member, struct event *event)
 {
     const struct reading *reading = &member->watched.reading;
@@ -199,7 +231,7 @@ static void send_running(struct crew *crew, struct member *member, struct event 
                            &event->sample);
     inferred_pause_follow(&member->pause, outlet->tables, outlet->sink, event, event->sample.gc,
                           reading->collection);
-    reading_add_c_frames(&crew->round.viewer, reading, outlet->sink, &event->sample);
+    complete(crew, member, &event->sample);
     sink_send(outlet->sink, event);
 }
 
@@ -223,7 +255,7 @@ static void take_reading(struct crew *crew, struct member *member, struct tick t
         send_running(crew, member, &event);
         return;
     }
-    reading_add_c_frames(&crew->round.viewer, &thread->reading, outlet->sink, &event.sample);
+    complete(crew, member, &event.sample);
     event.time_ns = tick.start_ns;
     event.sample.in = IN_KERNEL;
     event.sample.scheduled = true;
@@ -235,6 +267,9 @@ static void take_reading(struct crew *crew, struct member *member, struct tick t
 static void account(struct crew *crew, struct member *member, struct tick tick)
 {
     struct watched_thread *thread = &member->watched;
+    if (thread->outcome != THREAD_IGNORED)
+        see_step(crew, member,
+                 thread->outcome == THREAD_READ ? thread->reading.time_ns : clock_monotonic_ns());
     /* A thread that has not run has waited all along, through any ticks that were skipped. */
     if (thread->outcome == THREAD_UNMOVED && member->wait.sample.thread) {
         member->wait_end_ns = tick.end_ns;
@@ -243,7 +278,9 @@ static void account(struct crew *crew, struct member *member, struct tick tick)
     end_wait(crew, member, tick.start_ns);
     if (thread->outcome == THREAD_IGNORED || thread->state != STATE_RUNNING)
         inferred_pause_end(&member->pause, crew->outlet->sink);
-    if (thread->outcome == THREAD_IGNORED)
+    /* Outside wall mode, a thread at rest is read only for its event loop's sake. */
+    if (thread->outcome == THREAD_IGNORED ||
+        (thread->state != STATE_RUNNING && crew->outlet->options.mode != MODE_WALL))
         return;
     take_reading(crew, member, tick);
     /* The state that we know may have been replaced. */
@@ -257,6 +294,8 @@ void crew_tick(struct crew *crew, struct tick tick)
     keep_up_with_threads(crew, tick.start_ns);
     if (outlet->options.native)
         unwinder_refresh(&crew->unwinder, tick.start_ns);
+    if (crew->loops)
+        loops_discover(crew->loops, tick.start_ns);
     round_take(&crew->round, crew->threads);
     for (size_t i = arrlenu(crew->threads); i-- > 0;) {
         if (crew->threads[i]->outcome != THREAD_GONE) {
@@ -281,6 +320,13 @@ void crew_flush(struct crew *crew, uint64_t time_ns)
     }
 }
 
+void crew_end(struct crew *crew, uint64_t time_ns)
+{
+    crew_flush(crew, time_ns);
+    if (crew->loops)
+        loops_end(crew->loops, time_ns);
+}
+
 void crew_tend(struct crew *crew, uint64_t now_ns)
 {
     size_t count = arrlenu(crew->threads);
@@ -297,8 +343,10 @@ void crew_measure(const struct crew *crew, size_t *codes, size_t *size_bytes)
     *size_bytes += crew->codes.size_bytes;
 }
 
-void crew_enter_epoch(struct crew *crew)
+void crew_enter_epoch(struct crew *crew, struct stack_copier *copier)
 {
+    if (crew->loops)
+        loops_carry(crew->loops, copier);
     code_cache_clear(&crew->codes);
     crew->codes.tables = crew->outlet->tables;
     crew->gc_inference = (struct gc_inference){0};

@@ -26,8 +26,11 @@ void crew_free(struct crew *crew);
 
 void crew_tick(struct crew *crew, struct tick tick);
 
-/* Sends all that is open, as far as `time_ns`. */
+/* Sends the waits and pauses that are open, as far as `time_ns`. */
 void crew_flush(struct crew *crew, uint64_t time_ns);
+
+/* That, and the stalls that are still on. */
+void crew_end(struct crew *crew, uint64_t time_ns);
 
 /* Call it about once a second: it cuts open waits, and reads some names again. */
 void crew_tend(struct crew *crew, uint64_t now_ns);
@@ -36,4 +39,4 @@ void crew_tend(struct crew *crew, uint64_t now_ns);
 void crew_measure(const struct crew *crew, size_t *codes, size_t *size_bytes);
 
 /* Call it after crew_flush(), once the outlet has new tables. */
-void crew_enter_epoch(struct crew *crew);
+void crew_enter_epoch(struct crew *crew, struct stack_copier *copier);

@@ -70,7 +70,7 @@ void family_free(struct family *family)
 static void end_image(struct family *family, struct relative *relative, uint64_t now_ns)
 {
     if (relative->crew)
-        crew_flush(relative->crew, now_ns);
+        crew_end(relative->crew, now_ns);
     if (relative->id)
         roster_end_process(family->outlet->roster, now_ns, relative->id);
     crew_free(TAKE(relative->crew));

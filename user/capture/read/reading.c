@@ -62,6 +62,9 @@ static enum loss_reason take(const struct viewer *viewer, const struct located_t
     const struct py_stack *stack = &out->stack;
     if (!read_stack(viewer, memory, thread, &out->stack))
         return LOSS_NO_PYTHON_FRAMES;
+    if (viewer->loops)
+        step_read_whole(memory, layout, loops_task_places(viewer->loops), stack->thread.address,
+                        &out->step);
     out->holds_gil = py_thread_holds_gil(memory, viewer->runtime, &stack->thread);
     if (viewer->options->mode == MODE_GIL && !out->holds_gil)
         return LOSS_WITHOUT_GIL;
@@ -90,6 +93,7 @@ void reading_take(const struct viewer *viewer, const struct located_thread *thre
                   struct reading *out)
 {
     out->time_ns = clock_monotonic_ns();
+    out->step.count = 0;
     out->loss = take(viewer, thread, out);
     out->is_whole = out->loss == LOSS_COUNT;
 }
@@ -102,7 +106,10 @@ void reading_verify(const struct viewer *viewer, const struct located_thread *th
     AUTO(py_stack) struct py_stack again = {0};
     struct memory *memory = page_cache_begin(viewer->pages, viewer->memory);
     read_stack(viewer, memory, thread, &again);
-    if (!py_stacks_agree(&reading->stack, &again) ||
+    bool has_stepped =
+        reading->step.count &&
+        reading->step.count != step_count(memory, &viewer->runtime->layout, reading->step.state);
+    if (has_stepped || !py_stacks_agree(&reading->stack, &again) ||
         py_stack_may_lack_root(memory, &viewer->runtime->layout, &again))
         reading_lose(reading, LOSS_TORN);
 }

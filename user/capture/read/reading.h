@@ -3,6 +3,7 @@
 #pragma once
 
 #include "capture/capture.h"
+#include "capture/loops.h"
 #include "capture/read/code_cache.h"
 #include "capture/read/page_cache.h"
 #include "capture/thread_reader.h"
@@ -17,6 +18,7 @@ struct viewer {
     struct page_cache *pages;
     struct code_cache *codes;
     struct unwinder *unwinder; /* NULL for no C frames */
+    struct loops *loops;       /* NULL without --async-aware */
 };
 
 /* Zero it to start. It can be used again. */
@@ -34,6 +36,7 @@ struct reading {
     struct unwound unwound;
     bool has_instruction;
     struct instruction_window instruction;
+    struct py_step step; /* with `loops`; it may have a count even if the rest is lost */
 };
 
 /* A thread that the mode leaves out ends as a loss. */

@@ -111,7 +111,10 @@ static void read_resting(struct round *round, struct watched_thread **threads,
         } else if (thread_stood_still(&thread->status, &after[i].status)) {
             thread->was_read_at_rest = true;
         } else {
-            thread->state = after[i].status.state == RUN_WANTS_CPU ? STATE_RUNNING : STATE_WAITING;
+            /* It was at rest at the tick, so it has no claim to a sample of CPU time. */
+            bool runs =
+                after[i].status.state == RUN_WANTS_CPU && round->viewer.options->mode == MODE_WALL;
+            thread->state = runs ? STATE_RUNNING : STATE_WAITING;
             arrput(*restless, thread);
         }
     }
@@ -137,7 +140,9 @@ static void classify(const struct round *round, struct watched_thread *thread,
         return;
     }
     thread->state = is_running(round, thread) ? STATE_RUNNING : STATE_WAITING;
-    bool is_wanted = thread->state == STATE_RUNNING || round->viewer.options->mode == MODE_WALL;
+    const struct viewer *viewer = &round->viewer;
+    bool is_wanted =
+        thread->state == STATE_RUNNING || viewer->options->mode == MODE_WALL || viewer->loops;
     thread->outcome = is_wanted ? THREAD_READ : THREAD_IGNORED;
 }
 

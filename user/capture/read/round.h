@@ -1,7 +1,8 @@
 /* Reads the threads of one process for one tick, and pauses as few as it can.
  *
- * A running thread is paused. One at rest is read in wall mode only, without a pause, and counts if
- * it did not run meanwhile; it is not read again until it has run. */
+ * A running thread is paused. One at rest is read in wall mode and with --async-aware only,
+ * without a pause, and counts if it did not run meanwhile; it is not read again until it has run.
+ */
 #pragma once
 
 #include "capture/read/reading.h"

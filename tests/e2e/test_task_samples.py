@@ -1,0 +1,118 @@
+"""With --async-aware a sample names its task, and stands under the tasks that await it."""
+
+import subprocess
+
+import pytest
+
+import harness
+from profiles import names
+
+STEPS = harness.WORKLOADS / "task_steps.py"
+UNKNOWN = "<awaiters unknown>"
+VERSIONS = ["3.9", "3.10", "3.11", "3.12", "3.13", "3.14", "3.14t", "3.15"]
+
+
+@pytest.fixture(
+    scope="module",
+    params=[
+        *(f"{version} asyncio bpf" for version in VERSIONS),
+        "async/3.12 uvloop bpf",
+        "3.9 asyncio read",
+        "async/3.14 uvloop read",
+    ],
+)
+def profile(request, record):
+    version, loop, backend = request.param.split()
+    command = (harness.interpreter(version), STEPS, loop, "family", "mayflies", "two_loops")
+    return record("--async-aware", "-r", 1000, "--backend", backend, "--", *command)
+
+
+def short_names(sample):
+    return [name.rpartition(".")[2] for name in names(sample)]
+
+
+def running(profile, function):
+    """The samples of the task whose own coroutine is `function`, by their stacks alone."""
+    found = [sample for sample in profile.under("spin") if function in short_names(sample)]
+    assert len(found) > 3
+    return found
+
+
+def chains(samples):
+    """The stacks, from the outermost task on, whose awaiters are known. Some must be."""
+    stacks = [short_names(sample) for sample in samples if UNKNOWN not in names(sample)]
+    assert len(stacks) > len(samples) / 3
+    starts = (next(i for i, name in enumerate(s) if name.startswith("<task")) for s in stacks)
+    return {
+        tuple(name for name in stack[start:] if name != "wrapper")  # which is uvloop.run's
+        for stack, start in zip(stacks, starts, strict=True)
+    }
+
+
+def test_a_sample_names_its_task(profile):
+    assert {sample["task"] for sample in running(profile, "left")} == {"l\xe9ft \u51fd"}
+    (default,) = {sample["task"] for sample in running(profile, "right")}
+    assert default == profile.truth["names"]["right"]
+
+
+def test_a_task_stands_under_those_that_await_it_through_gather(profile):
+    awaiters = ("<task main>", "main", "family", "<task parent>", "fan_out")
+    assert chains(running(profile, "right")) == {
+        (*awaiters, "<task Task-*>", "right", "work", "spin")
+    }
+
+
+@pytest.mark.parametrize("task", ["even", "odd"])
+def test_a_task_that_is_gone_at_once_has_its_own_name(profile, task):
+    samples = running(profile, task)
+    assert {sample["task"] for sample in samples} == {task}
+    assert {short_names(sample)[-4] for sample in samples} <= {"mayflies", UNKNOWN}
+
+
+@pytest.mark.parametrize("task", ["in_east", "in_west"])
+def test_each_threads_loop_has_its_own_task(profile, task):
+    assert {sample["task"] for sample in running(profile, task)} == {task}
+
+
+def test_a_member_of_a_task_group_stands_under_its_owner(record, python):
+    profile = record("--async-aware", "-r", 1000, "--", python, STEPS, "asyncio", "group")
+    members = running(profile, "member")
+    assert {sample["task"] for sample in members} == {"member-7"}
+    owner = ("<task main>", "main", "group", "__aexit__", "_aexit")
+    assert chains(members) == {(*owner, "<task member-*>", "member", "work", "spin")}
+
+
+def test_a_wait_inside_a_step_names_its_task(record, python):
+    profile = record("--async-aware", "-i", "--", python, STEPS, "asyncio", "sleeper")
+    asleep = [sample for sample in profile.under("timed") if sample["state"] == "sleep"]
+    assert {sample["task"] for sample in asleep} == {"main"}
+
+
+def test_memory_is_charged_to_its_task(record, python):
+    profile = record("--async-aware", "--mode", "memory", "--", python, STEPS, "asyncio", "hoard")
+    assert {sample.get("task") for sample in profile.under("hoard")[-3:]} == {"main"}
+
+
+def test_without_the_option_there_are_no_tasks(record, python):
+    profile = record("-r", 1000, "--", python, STEPS, "asyncio", "member")
+    assert profile.under("member")
+    assert not any("task" in sample or "<task" in str(names(sample)) for sample in profile.samples)
+
+
+@pytest.mark.parametrize("version", ["3.10", "3.12", "3.14"])
+def test_at_every_instruction_of_a_switch_a_stack_is_one_greenlets_own_and_whole(version):
+    python = harness.interpreter(f"async/{version}")
+    command = (harness.BINARY.parent / "tools/step_walker", python)
+    output = subprocess.check_output(
+        [*command, harness.WORKLOADS / "greenlet_switches.py"], text=True
+    )
+    stacks = {
+        " ".join(frame.partition(":")[0] for frame in line.split(" ", 1)[1].split(";"))
+        for line in output.splitlines()
+        if line and not line.endswith(" -")
+    }
+    assert stacks == {
+        *("<module> one_round", "<module> one_round home_inner"),
+        "<module> one_round toggle_stepping",
+        *("ping", "ping ping_inner", "pong", "pong pong_generator", "brief"),
+    }

@@ -1,0 +1,20 @@
+/* Reads who awaits a running task, as frames for its samples to stand on. */
+#pragma once
+
+#include "capture/read/code_cache.h"
+#include "cpython/asyncio.h"
+#include "cpython/step.h"
+
+#define MARKER_AWAITERS_UNKNOWN "<awaiters unknown>"
+
+/* Set `asyncio`, and `codes` as code_cache.h says. Zero the rest. */
+struct awaiters {
+    struct asyncio *asyncio;
+    struct code_cache codes;
+    uint64_t busy_until_ns; /* reading gets only a share of the time */
+};
+
+/* Returns the outermost awaiter's marker and frames, then the next one's, and so on, and last the
+ * marker of the task itself. It was in `step` at `time_ns`, and was called `name` then. */
+stack_id awaiters_stack(struct awaiters *awaiters, const struct py_step *step, const char *name,
+                        uint64_t time_ns);

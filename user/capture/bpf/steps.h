@@ -1,0 +1,15 @@
+/* --async-aware: passes what the kernel side sees of a subject's event loops to capture/loops.h. */
+#pragma once
+
+#include "capture/bpf/subject.h"
+
+void steps_take(struct subject *subject, const struct step_record *record, size_t size_bytes);
+
+/* loops_label(), for the sample that `head` begins. It does nothing without --async-aware. */
+void steps_label(struct subject *subject, const struct record *head, struct sample_event *sample);
+
+/* Looks for asyncio, and tells the kernel side. Returns true the one time that it is found. */
+bool steps_discover(struct subject *subject, uint64_t now_ns);
+
+/* Does that while the subject is new. Returns when it should be called again. */
+uint64_t steps_watch_start_up(struct subject *subject, uint64_t now_ns);
