@@ -188,4 +188,4 @@ def test_no_capability_can_be_left_out(run_pod, missing):
         assert b"checkout" not in pushed
     else:
         assert f"CAP_{missing}" in said
-        assert FALLBACK in said or b"outer" not in pushed
+        assert b"outer" not in pushed

@@ -3,7 +3,6 @@
 import os
 import re
 import shutil
-import subprocess
 import sys
 import zipfile
 
@@ -12,7 +11,8 @@ import pytest
 from harness import BINARY, ROOT, WORKLOADS
 from profiles import Profile
 from readers import run_quietly
-from releases import DIST, dpkg, files_in, inside, old_glibc, released, unpack
+from releases import DIST, dpkg, files_in, inside, old_glibc, output_of, released, store, unpack
+from sandbox import Sandbox
 from test_windows import run as run_in_wine
 
 SHARED = {
@@ -21,12 +21,6 @@ SHARED = {
     "share/zsh/site-functions/_pybpfprof",
     "share/fish/vendor_completions.d/pybpfprof.fish",
 }
-
-
-def output_of(*command, **options):
-    result = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
-    assert result.returncode == 0, result.stdout + result.stderr
-    return result.stdout
 
 
 @pytest.fixture
@@ -137,6 +131,23 @@ def test_the_static_program_loads_no_name_service_of_the_hosts(tmp_path, python)
     program = ["/usr/bin/python3", "-c", "import os; print(os.environ['USER'])"]
     command = ["unshare", "--mount", "sh", "-ec", configure, "sh", *sudo, *record, *program]
     assert output_of(*command, cwd=tmp_path) == "nobody\n"
+
+
+def test_the_glibc_program_pushes_with_the_hosts_libcurl(tmp_path, python):
+    unpack(released(f"*-{os.uname().machine}.tar.gz"), tmp_path)
+    with Sandbox(tmp_path) as sandbox, store() as (url, pushed):
+        sandbox.start(python, WORKLOADS / "spin.py", 3).stdout.readline()
+        options = ["--otlp", url, "--spool", tmp_path / "spool", "-r", 200, "-d", 1]
+        sandbox.run(tmp_path / "bin/pybpfprof", "agent", *options)
+    assert b"spin.py" in pushed
+
+
+def test_the_static_program_says_which_one_can_push(tmp_path):
+    unpack(released("*-static.tar.gz"), tmp_path)
+    with Sandbox(tmp_path) as sandbox, store() as (url, _):
+        options = ["--otlp", url, "--spool", tmp_path / "spool", "-d", 1]
+        said = sandbox.run(tmp_path / "bin/pybpfprof", "agent", *options, status=1)
+    assert "use the glibc build" in said
 
 
 PIP = [sys.executable, "-m", "pip", "--isolated", "--no-cache-dir"]
