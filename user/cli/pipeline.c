@@ -13,6 +13,7 @@
 #include "os/outfile.h"
 #include "os/terminal.h"
 #include "output/summary.h"
+#include "profile/crowd.h"
 #include "profile/profile.h"
 
 struct branch {
@@ -26,8 +27,10 @@ struct branch {
 struct pipeline {
     struct sink inlet;
     struct sink shaped;
+    struct sink bounded;
     struct naming *naming; /* before the inlet; NULL where there can be no C frames */
     struct shape *shape;
+    struct crowd *crowd;
     struct profile *profile;
     struct source_reader *source_reader; /* NULL unless source was asked for */
     struct branch *branches;             /* stb_ds array */
@@ -37,11 +40,23 @@ struct pipeline {
     bool awaits_finish; /* the stream has ended, and the formats still hold their state */
 };
 
-static void fan_out(struct pipeline *pipeline, const struct event *event, bool to_recordings)
+/* Where a format takes its events. */
+enum tap {
+    TAP_INLET,
+    TAP_SHAPED,
+    TAP_BOUNDED,
+};
+
+static enum tap tap_of(const struct output_format *format)
+{
+    return format->is_recording ? TAP_INLET : format->keeps_ids ? TAP_SHAPED : TAP_BOUNDED;
+}
+
+static void fan_out(struct pipeline *pipeline, const struct event *event, enum tap tap)
 {
     for (ptrdiff_t i = 0; i < arrlen(pipeline->branches); i++) {
         struct branch *branch = &pipeline->branches[i];
-        if (branch->format->is_recording != to_recordings)
+        if (tap_of(branch->format) != tap)
             continue;
         if (branch->format->take)
             branch->format->take(&branch->output, event);
@@ -49,7 +64,7 @@ static void fan_out(struct pipeline *pipeline, const struct event *event, bool t
             continue;
         /* Whoever reads a pipe is then at most a second behind. */
         fflush(branch->output.file);
-        if (to_recordings && pipeline->records_in_place && pipeline->has_samples)
+        if (tap == TAP_INLET && pipeline->records_in_place && pipeline->has_samples)
             outfile_publish(branch->file);
     }
 }
@@ -58,8 +73,16 @@ static void take_shaped(struct sink *self, const struct event *event)
 {
     struct pipeline *pipeline =
         (struct pipeline *)((char *)self - offsetof(struct pipeline, shaped));
+    sink_send(crowd_sink(pipeline->crowd), event);
+    fan_out(pipeline, event, TAP_SHAPED);
+}
+
+static void take_bounded(struct sink *self, const struct event *event)
+{
+    struct pipeline *pipeline =
+        (struct pipeline *)((char *)self - offsetof(struct pipeline, bounded));
     sink_send(profile_sink(pipeline->profile), event);
-    fan_out(pipeline, event, false);
+    fan_out(pipeline, event, TAP_BOUNDED);
 }
 
 static void take(struct sink *self, const struct event *event)
@@ -73,7 +96,7 @@ static void take(struct sink *self, const struct event *event)
     }
     pipeline->has_samples |= event->type == EVENT_SAMPLE;
     pipeline->awaits_finish = event->type == EVENT_END;
-    fan_out(pipeline, event, true);
+    fan_out(pipeline, event, TAP_INLET);
     if (pipeline->source_reader)
         sink_send(source_reader_sink(pipeline->source_reader), event);
     sink_send(shape_sink(pipeline->shape), event);
@@ -111,7 +134,10 @@ static struct error *add_branch(struct pipeline *pipeline, struct destination de
     struct branch branch = {
         .format = destination.format,
         .is_stdout = is_stdout,
-        .output = {.file = outfile_stream(file), .options = options, .profile = pipeline->profile},
+        .output = {.file = outfile_stream(file),
+                   .options = options,
+                   .profile = pipeline->profile,
+                   .crowd = pipeline->crowd},
     };
     branch.file = TAKE(file);
     arrput(pipeline->branches, branch);
@@ -142,6 +168,8 @@ struct error *pipeline_open(const struct output_request *request, const char *su
     AUTO(pipeline) struct pipeline *pipeline = xalloc(sizeof(*pipeline));
     pipeline->inlet.take = take;
     pipeline->shaped.take = take_shaped;
+    pipeline->bounded.take = take_bounded;
+    pipeline->crowd = crowd_new(&pipeline->bounded);
     pipeline->shape = shape_new(request->shape, &pipeline->shaped);
     if (request->shape.has_c_frames)
         pipeline->naming = naming_new(&pipeline->inlet);
@@ -303,6 +331,7 @@ void pipeline_free(struct pipeline *pipeline)
     arrfree(pipeline->branches);
     profile_free(pipeline->profile);
     source_reader_free(pipeline->source_reader);
+    crowd_free(pipeline->crowd);
     shape_free(pipeline->shape);
     naming_free(pipeline->naming);
     free(pipeline);

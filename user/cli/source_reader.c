@@ -8,6 +8,7 @@
 
 enum {
     MAX_READS = 5000,
+    MAX_FILES = 2 * MAX_READS, /* that are at least listed, with why they are missing */
     MAX_TOTAL_BYTES = 64 << 20,
 };
 
@@ -15,6 +16,7 @@ static const char GONE[] = "its process ended before it could be read. Write a r
                            "that to report --source";
 
 struct target {
+    process_id key;
     struct process *process; /* NULL unless it is live, and could be opened */
     struct reading {
         ptrdiff_t file;
@@ -28,14 +30,13 @@ struct source_reader {
     bool is_live;
     size_t reads, total_bytes;
     const struct tables *tables;
-    struct target *targets; /* stb_ds array by process_id */
-    process_id *owners;     /* stb_ds array by thread_id */
-    process_id *seen_in;    /* stb_ds array by stack_id: the last process to show it */
+    struct target *targets; /* stb_ds hash map of the living */
+    struct {
+        thread_id key;
+        process_id value;
+    } * owners;
+    process_id *seen_in; /* stb_ds array by stack_id: the last process to show it */
 };
-
-#define EXTEND(array, index)                                                                       \
-    while (arrlenu(array) <= (index))                                                              \
-    memset(arraddnptr(array, 1), 0, sizeof(*(array)))
 
 static void read_file(struct source_reader *reader, struct target *target, struct source_file *file,
                       bool as_anybody)
@@ -55,10 +56,10 @@ static void read_file(struct source_reader *reader, struct target *target, struc
 
 static void want_file(struct source_reader *reader, struct target *target, const char *path)
 {
-    if (shgeti(reader->sources.files, path) < 0)
+    if (shgeti(reader->sources.files, path) < 0 && shlen(reader->sources.files) < MAX_FILES)
         shputs(reader->sources.files, (struct source_file){.key = (char *)path});
     ptrdiff_t index = shgeti(reader->sources.files, path);
-    if (reader->sources.files[index].text)
+    if (index < 0 || reader->sources.files[index].text)
         return;
     for (size_t i = 0; i < arrlenu(target->readings); i++)
         if (target->readings[i].file == index)
@@ -70,31 +71,38 @@ static void want_file(struct source_reader *reader, struct target *target, const
 
 static void take_sample(struct source_reader *reader, const struct sample_event *sample)
 {
-    process_id owner = reader->owners[sample->thread];
-    EXTEND(reader->seen_in, sample->stack);
-    for (stack_id id = sample->stack; id && reader->seen_in[id] != owner;) {
+    process_id owner = hmget(reader->owners, sample->thread);
+    struct target *target = hmgetp_null(reader->targets, owner);
+    while (arrlenu(reader->seen_in) <= sample->stack)
+        arrput(reader->seen_in, 0);
+    for (stack_id id = sample->stack; target && id && reader->seen_in[id] != owner;) {
         reader->seen_in[id] = owner;
         struct stack stack = tables_stack(reader->tables, id);
         struct frame frame = tables_frame(reader->tables, stack.frame);
         const char *path = tables_string(reader->tables, frame.path);
         if (frame.kind == FRAME_PYTHON && path[0] && path[0] != '<')
-            want_file(reader, &reader->targets[owner], path);
+            want_file(reader, target, path);
         id = stack.caller;
     }
 }
 
 static void take_process(struct source_reader *reader, const struct process_event *event)
 {
-    EXTEND(reader->targets, event->id);
-    struct target *target = &reader->targets[event->id];
+    struct target fresh = {.key = event->id};
+    if (hmgeti(reader->targets, fresh.key) < 0)
+        hmputs(reader->targets, fresh);
+    struct target *target = hmgetp(reader->targets, fresh.key);
     if (reader->is_live && !target->process && event->python[0])
         error_free(process_open(event->pid, &target->process));
 }
 
 /* Events come late. What was read after the image ended was read with the rights of whatever had
  * its pid by then, such as a set-user-ID program that it ran, and so does not count. */
-static void take_exit(struct source_reader *reader, struct target *target, uint64_t time_ns)
+static void take_exit(struct source_reader *reader, process_id id, uint64_t time_ns)
 {
+    struct target *target = hmgetp_null(reader->targets, id);
+    if (!target)
+        return;
     for (size_t i = 0; reader->is_live && i < arrlenu(target->readings); i++) {
         struct source_file *file = &reader->sources.files[target->readings[i].file];
         if (target->readings[i].done_ns < time_ns || !file->text)
@@ -103,7 +111,13 @@ static void take_exit(struct source_reader *reader, struct target *target, uint6
         read_file(reader, target, file, true);
     }
     arrfree(target->readings);
-    process_free(TAKE(target->process));
+    process_free(target->process);
+    (void)hmdel(reader->targets, id);
+    for (ptrdiff_t i = hmlen(reader->owners) - 1; i >= 0; i--) {
+        thread_id thread = reader->owners[i].key;
+        if (reader->owners[i].value == id)
+            (void)hmdel(reader->owners, thread);
+    }
 }
 
 static void take(struct sink *sink, const struct event *event)
@@ -118,15 +132,16 @@ static void take(struct sink *sink, const struct event *event)
         take_process(reader, &event->process);
         break;
     case EVENT_THREAD:
-        EXTEND(reader->owners, event->thread.id);
-        reader->owners[event->thread.id] = event->thread.process;
+        hmput(reader->owners, event->thread.id, event->thread.process);
         break;
     case EVENT_SAMPLE:
         take_sample(reader, &event->sample);
         break;
     case EVENT_EXIT:
-        if (!event->exit.thread)
-            take_exit(reader, &reader->targets[event->exit.process], event->time_ns);
+        if (event->exit.thread)
+            (void)hmdel(reader->owners, event->exit.thread);
+        else
+            take_exit(reader, event->exit.process, event->time_ns);
         break;
     default:
         break;
@@ -160,15 +175,15 @@ void source_reader_free(struct source_reader *reader)
 {
     if (!reader)
         return;
-    for (size_t i = 0; i < arrlenu(reader->targets); i++) {
+    for (size_t i = 0; i < hmlenu(reader->targets); i++) {
         process_free(reader->targets[i].process);
         arrfree(reader->targets[i].readings);
     }
     for (size_t i = 0; i < shlenu(reader->sources.files); i++)
         free(reader->sources.files[i].text);
     shfree(reader->sources.files);
-    arrfree(reader->targets);
-    arrfree(reader->owners);
+    hmfree(reader->targets);
+    hmfree(reader->owners);
     arrfree(reader->seen_in);
     free(reader);
 }

@@ -2,6 +2,7 @@
 #include "base/containers.h"
 #include "output/json.h"
 #include "output/output.h"
+#include "profile/crowd.h"
 #include "profile/profile.h"
 
 enum {
@@ -11,6 +12,7 @@ enum {
 struct jsonl {
     struct json json;
     const struct profile *profile;
+    struct crowd *crowd;
     const struct tables *tables; /* of the current epoch */
     frame_id *frames;            /* scratch */
 };
@@ -38,11 +40,34 @@ static void put_stack(struct jsonl *jsonl, const char *key, stack_id stack)
     json_end_array(json);
 }
 
+static int32_t pid_of(const struct jsonl *jsonl, process_id id)
+{
+    int32_t pid;
+    return jsonl->crowd && crowd_knows_process(jsonl->crowd, id, &pid)
+               ? pid
+               : jsonl->profile->processes[id].pid;
+}
+
+struct thread_labels {
+    int32_t pid;
+    int32_t tid;
+    const char *name; /* the last one known */
+};
+
+static struct thread_labels labels_of(const struct jsonl *jsonl, thread_id id)
+{
+    struct thread_labels labels = {.name = ""};
+    if (jsonl->crowd && crowd_knows_thread(jsonl->crowd, id, &labels.pid, &labels.tid))
+        return labels;
+    const struct profile_thread *thread = &jsonl->profile->threads[id];
+    return (struct thread_labels){pid_of(jsonl, thread->process), thread->tid, thread->name};
+}
+
 static void put_thread_ids(struct jsonl *jsonl, thread_id id)
 {
-    const struct profile_thread *thread = &jsonl->profile->threads[id];
-    json_int(&jsonl->json, "pid", jsonl->profile->processes[thread->process].pid);
-    json_int(&jsonl->json, "tid", thread->tid);
+    struct thread_labels labels = labels_of(jsonl, id);
+    json_int(&jsonl->json, "pid", labels.pid);
+    json_int(&jsonl->json, "tid", labels.tid);
 }
 
 static void put_interval(struct jsonl *jsonl, uint64_t time_ns, const struct interval *interval)
@@ -84,7 +109,8 @@ static void put_process(struct jsonl *jsonl, const struct event *event)
 static void put_thread(struct jsonl *jsonl, const struct event *event)
 {
     put_thread_ids(jsonl, event->thread.id);
-    json_string(&jsonl->json, "name", jsonl->profile->threads[event->thread.id].name);
+    const char *name = event->thread.name;
+    json_string(&jsonl->json, "name", *name ? name : labels_of(jsonl, event->thread.id).name);
 }
 
 static void put_sample(struct jsonl *jsonl, const struct event *event)
@@ -128,8 +154,9 @@ static void put_gil_wait(struct jsonl *jsonl, const struct event *event)
 {
     const struct gil_wait_event *wait = &event->gil_wait;
     put_interval(jsonl, event->time_ns, &wait->wait);
-    if (wait->holder)
-        json_int(&jsonl->json, "holder_tid", jsonl->profile->threads[wait->holder].tid);
+    int32_t holder_tid = labels_of(jsonl, wait->holder).tid;
+    if (holder_tid)
+        json_int(&jsonl->json, "holder_tid", holder_tid);
     else
         json_null(&jsonl->json, "holder_tid");
     put_stack(jsonl, "holder_stack", wait->holder_stack);
@@ -144,7 +171,7 @@ static void put_stall(struct jsonl *jsonl, const struct event *event)
 static void put_task(struct jsonl *jsonl, const struct event *event)
 {
     struct json *json = &jsonl->json;
-    json_int(json, "pid", jsonl->profile->processes[event->task.process].pid);
+    json_int(json, "pid", pid_of(jsonl, event->task.process));
     json_uint(json, "time_ns", event->time_ns);
     json_uint(json, "duration_ns", event->task.duration_ns);
     json_string(json, "task", event->task.task);
@@ -192,6 +219,7 @@ static void take(struct output *output, const struct event *event)
         jsonl = output->state = xalloc(sizeof(*jsonl));
         jsonl->json.file = output->file;
         jsonl->profile = output->profile;
+        jsonl->crowd = output->crowd;
     }
     if (event->type == EVENT_EPOCH)
         jsonl->tables = event->epoch.tables;
@@ -219,6 +247,7 @@ const struct output_format jsonl_format = {
     .name = "jsonl",
     .extension = ".jsonl",
     .description = "every sample as a line of JSON, for scripts, jq and DuckDB",
+    .keeps_ids = true,
     .take = take,
     .finish = finish,
 };

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "profile/event.h"
 
+struct crowd;
 struct profile;
 struct sources;
 
@@ -30,6 +31,7 @@ struct output {
     FILE *file; /* its owner checks for write errors, so a format never does */
     struct output_options options;
     const struct profile *profile; /* totals of every event so far, the current one included */
+    struct crowd *crowd;           /* what stands before the totals; NULL if nothing does */
     const struct sources *sources; /* NULL unless the user asked for them */
     void *state;                   /* the format's own; NULL at first */
     struct error *error; /* `finish` sets it if it could not do its work; the file is dropped */
@@ -41,6 +43,7 @@ struct output_format {
     const char *description;
     bool is_binary;    /* not for a terminal */
     bool is_recording; /* it takes the events before shaping, and any first part of it is usable */
+    bool keeps_ids;    /* it remembers no process or thread, so it needs no crowd before it */
     bool needs_time;   /* it cannot show weights that are bytes */
     bool prefers_wall; /* `record` takes wall mode for it, unless a mode is given */
     bool shows_source;

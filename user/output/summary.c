@@ -189,11 +189,25 @@ static void write_account(FILE *file, const struct profile *profile, size_t thre
     write_findings(file, analysis);
 }
 
+static void write_overflow(FILE *file, const struct profile *profile)
+{
+    uint64_t samples = profile_overflow(profile).samples;
+    if (!samples)
+        return;
+    AUTO(heap)
+    char *text = xformat(
+        "There were too many distinct stacks to keep, so %s of the samples end in " MARKER_OVERFLOW
+        ". A recording has them whole: report on a part of it.",
+        figure_count(samples).text);
+    wrap_write(file, 0, 0, text);
+}
+
 void summary_write_heading(FILE *file, const struct profile *profile)
 {
     AUTO(heap) char *target = label_target(profile);
     AUTO(heap) char *run = label_run(profile);
     fprintf(file, "Profiled %s\n%s\n", target, run);
+    write_overflow(file, profile);
     if (profile->all.samples)
         return;
     putc('\n', file);

@@ -2,6 +2,7 @@
 
 #include "base/containers.h"
 #include "output/roots.h"
+#include "profile/allowance.h"
 
 enum {
     /* Viewers cannot load many more, and one sample may claim centuries. */
@@ -14,6 +15,7 @@ struct sorter {
     struct output_options options;
     struct shelf *shelf;
     struct stack_copier copier;
+    struct allowance allowance;
     thread_id *busy;          /* stb_ds array of the threads that have unsorted spans */
     thread_id *first_threads; /* by process_id; each leads to its `sibling` */
     uint64_t span_count, spans_ns;
@@ -146,6 +148,9 @@ static void end_threads(struct sorter *sorter, uint64_t time_ns, const struct ex
 static void take(struct sink *sink, const struct event *event)
 {
     struct sorter *sorter = (struct sorter *)sink;
+    AUTO(expense)
+    struct expense expense = expense_begin(&sorter->allowance, sorter->tracks.tables,
+                                           profile_owner(sorter->tracks.profile, event));
     switch (event->type) {
     case EVENT_EPOCH:
         stack_copier_reset(&sorter->copier);
@@ -248,6 +253,7 @@ static void sorter_release(struct sorter *sorter)
     }
     arrfree(sorter->tracks.items);
     arrfree(sorter->busy);
+    allowance_clear(&sorter->allowance);
     free(sorter->first_threads);
     hmfree(sorter->rooted);
     stack_copier_reset(&sorter->copier);

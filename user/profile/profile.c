@@ -4,6 +4,8 @@
 
 #include "base/containers.h"
 #include "base/units.h"
+#include "profile/allowance.h"
+#include "profile/crowd.h"
 #include "profile/folded.h"
 #include "profile/settle.h"
 
@@ -12,12 +14,15 @@ enum {
      * once. */
     MANY_TALLIES = 1 << 14,
     BATCH = 64,
+    TALLY_BYTES = 112, /* with its share of the indexes, about */
 };
 
 struct collector {
     struct sink sink;
     struct profile profile;
     struct stack_copier copier;
+    struct allowance for_tables;
+    struct allowance for_tallies; /* of every kind */
     uint32_t *guesses; /* indexes of tallies by a cheap hash, which saves the table's costly one */
     size_t guess_count;
     struct tally pending[BATCH];
@@ -70,6 +75,7 @@ static void add_blank_process(struct profile *profile)
 static void note_process(struct collector *collector, const struct process_event *event)
 {
     struct profile *profile = &collector->profile;
+    tables_freeze(profile->tables, false); /* profile/crowd.h bounds these */
     bool is_new = arrlenu(profile->processes) <= event->id;
     while (arrlenu(profile->processes) <= event->id)
         add_blank_process(profile);
@@ -99,6 +105,15 @@ static void note_thread(struct profile *profile, const struct thread_event *even
         thread->name = shared_text(profile, event->name);
 }
 
+/* Charges a process for one more tally of any kind, if it can still afford one. */
+static bool may_add_tally(struct collector *collector, process_id process)
+{
+    if (allowance_is_spent(&collector->for_tallies, process))
+        return false;
+    allowance_charge(&collector->for_tallies, process, TALLY_BYTES);
+    return true;
+}
+
 static uint32_t *guess_for(struct collector *collector, struct tally_key key)
 {
     size_t tallies = hmlenu(collector->profile.tallies);
@@ -123,6 +138,11 @@ static struct tally *find_tally(struct collector *collector, struct tally_key ke
         return &profile->tallies[index];
 
     index = hmgeti(profile->tallies, key);
+    if (index < 0 && !may_add_tally(collector, profile->threads[key.thread].process)) {
+        key.stack = tables_add_overflow(profile->tables, 0);
+        key.opcode = 0;
+        index = hmgeti(profile->tallies, key);
+    }
     if (index < 0) {
         index = hmlen(profile->tallies);
         struct tally tally = {.key = key};
@@ -198,8 +218,12 @@ static void note_pause(struct collector *collector, uint64_t time_ns, const stru
     pauses->longest_time_ns = time_ns;
 }
 
-static void add_blame(struct blame **blames, struct blame_key key, uint64_t duration_ns)
+static void add_blame(struct collector *collector, struct blame **blames, struct blame_key key,
+                      uint64_t duration_ns)
 {
+    if (hmgeti(*blames, key) < 0 &&
+        !may_add_tally(collector, collector->profile.threads[key.thread].process))
+        key.holder_stack = tables_add_overflow(collector->profile.tables, 0);
     int64_t total_ns = hmget(*blames, key) + (int64_t)duration_ns;
     hmput(*blames, key, total_ns);
 }
@@ -209,9 +233,10 @@ static void note_gil_wait(struct collector *collector, const struct gil_wait_eve
     struct profile *profile = &collector->profile;
     stack_id stack = stack_copier_copy(&collector->copier, event->holder_stack);
     struct interval wait = event->wait;
-    add_blame(&profile->blame_by_holder, (struct blame_key){event->holder, stack},
+    add_blame(collector, &profile->blame_by_holder, (struct blame_key){event->holder, stack},
               wait.duration_ns);
-    add_blame(&profile->blame_by_waiter, (struct blame_key){wait.thread, stack}, wait.duration_ns);
+    add_blame(collector, &profile->blame_by_waiter, (struct blame_key){wait.thread, stack},
+              wait.duration_ns);
 }
 
 void stall_tally_add(struct stall_tally *sum, const struct stall_tally *more)
@@ -238,6 +263,9 @@ static void note_stall(struct collector *collector, uint64_t time_ns,
         .longest_time_ns = time_ns,
         .task = tables_add_string(profile->tables, event->task),
     };
+    if (hmgeti(profile->stalls, one.key) < 0 &&
+        !may_add_tally(collector, profile->threads[stall.thread].process))
+        one.key.stack = tables_add_overflow(profile->tables, 0);
     struct stall_tally *known = hmgetp_null(profile->stalls, one.key);
     if (known)
         stall_tally_add(known, &one);
@@ -251,6 +279,9 @@ static void take(struct sink *sink, const struct event *event)
     struct profile *profile = &collector->profile;
     if (event->type != EVENT_SAMPLE)
         add_pending(collector);
+    AUTO(expense)
+    struct expense expense =
+        expense_begin(&collector->for_tables, profile->tables, profile_owner(profile, event));
     switch (event->type) {
     case EVENT_START:
         replace_text(&collector->backend, event->start.backend);
@@ -330,10 +361,36 @@ void profile_free(struct profile *profile)
 
     struct collector *collector = collector_of(profile);
     stack_copier_reset(&collector->copier);
+    allowance_clear(&collector->for_tables);
+    allowance_clear(&collector->for_tallies);
     free(collector->guesses);
     hmfree(collector->living);
     free(collector->backend);
     free(collector);
+}
+
+process_id profile_owner(const struct profile *profile, const struct event *event)
+{
+    const thread_id *thread = event_thread((struct event *)event);
+    if (thread)
+        return profile->threads[*thread].process;
+    return event->type == EVENT_TASK     ? event->task.process
+           : event->type == EVENT_THREAD ? event->thread.process
+                                         : 0;
+}
+
+struct total profile_overflow(const struct profile *profile)
+{
+    const struct tables *tables = profile->tables;
+    struct total total = {0};
+    for (size_t i = 0; i < hmlenu(profile->tallies); i++) {
+        struct stack stack = tables_stack(tables, profile->tallies[i].key.stack);
+        struct frame top = tables_frame(tables, stack.frame);
+        if (top.kind == FRAME_MARKER &&
+            strcmp(tables_string(tables, top.name), MARKER_OVERFLOW) == 0)
+            total_add(&total, profile->tallies[i].total);
+    }
+    return total;
 }
 
 size_t profile_python_processes(const struct profile *profile)

@@ -1,4 +1,5 @@
-/* The totals of a stream. Its memory follows the number of distinct stacks, not the duration. */
+/* The totals of a stream. Its memory follows the number of distinct stacks, not the duration, up to
+ * the limits of profile/allowance.h. What lies past them is counted under MARKER_OVERFLOW. */
 #pragma once
 
 #include "profile/event.h"
@@ -136,6 +137,12 @@ struct profile *profile_new(void);
 struct sink *profile_sink(struct profile *profile);
 void profile_free(struct profile *profile);
 DEFINE_AUTO(profile)
+
+/* The process that an event's stacks and names come from, or 0. */
+process_id profile_owner(const struct profile *profile, const struct event *event);
+
+/* The samples whose stacks end in MARKER_OVERFLOW. */
+struct total profile_overflow(const struct profile *profile);
 
 /* Leaves out those that are only the ancestors of one. */
 size_t profile_python_processes(const struct profile *profile);

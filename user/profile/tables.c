@@ -1,5 +1,7 @@
 #include "profile/tables.h"
 
+#include <string.h>
+
 #include "base/containers.h"
 
 /* stb_ds keeps entries in order of insertion while none is deleted, so an index is an id. */
@@ -16,20 +18,18 @@ struct tables {
     /* By stack: the one last made on top of it. Most of a new stack repeats a recent one, and
      * following these spares it a hash look-up for each frame. */
     stack_id *last_callees;
+    size_t size_bytes;
+    bool is_frozen;
+};
+
+/* Of an entry and its share of the index, about. */
+enum {
+    STRING_BYTES = 48,
+    FRAME_BYTES = 80,
+    STACK_BYTES = 48,
 };
 
 #define NOT_COPIED UINT32_MAX
-
-#define INTERN(map, value)                                                                         \
-    ({                                                                                             \
-        __typeof__(*(map)) entry_ = {value};                                                       \
-        ptrdiff_t index_ = hmgeti(map, entry_.key);                                                \
-        if (index_ < 0) {                                                                          \
-            index_ = hmlen(map);                                                                   \
-            hmputs(map, entry_);                                                                   \
-        }                                                                                          \
-        (uint32_t) index_;                                                                         \
-    })
 
 struct tables *tables_new(void)
 {
@@ -51,19 +51,77 @@ void tables_free(struct tables *tables)
     free(tables);
 }
 
+size_t tables_size_bytes(const struct tables *tables)
+{
+    return tables->size_bytes;
+}
+
+void tables_freeze(struct tables *tables, bool is_frozen)
+{
+    tables->is_frozen = is_frozen;
+}
+
+static string_id append_string(struct tables *tables, const char *text)
+{
+    __typeof__(*tables->strings) entry = {(char *)text};
+    shputs(tables->strings, entry);
+    tables->size_bytes += STRING_BYTES + strlen(text);
+    return (string_id)shlen(tables->strings) - 1;
+}
+
+static frame_id append_frame(struct tables *tables, struct frame frame)
+{
+    __typeof__(*tables->frames) entry = {frame};
+    hmputs(tables->frames, entry);
+    tables->size_bytes += FRAME_BYTES;
+    return (frame_id)hmlen(tables->frames) - 1;
+}
+
+static stack_id append_stack(struct tables *tables, struct stack stack)
+{
+    __typeof__(*tables->stacks) entry = {stack};
+    hmputs(tables->stacks, entry);
+    arrput(tables->last_callees, 0);
+    tables->size_bytes += STACK_BYTES;
+    return (stack_id)hmlen(tables->stacks) - 1;
+}
+
+static string_id overflow_string(struct tables *tables)
+{
+    ptrdiff_t index = shgeti(tables->strings, MARKER_OVERFLOW);
+    return index >= 0 ? (string_id)index : append_string(tables, MARKER_OVERFLOW);
+}
+
+static frame_id overflow_frame(struct tables *tables)
+{
+    struct frame marker = {.kind = FRAME_MARKER, .name = overflow_string(tables)};
+    ptrdiff_t index = hmgeti(tables->frames, marker);
+    return index >= 0 ? (frame_id)index : append_frame(tables, marker);
+}
+
+stack_id tables_add_overflow(struct tables *tables, stack_id caller)
+{
+    struct stack stack = {.caller = caller, .frame = overflow_frame(tables)};
+    if (tables_stack(tables, caller).frame == stack.frame)
+        return caller;
+    ptrdiff_t index = hmgeti(tables->stacks, stack);
+    return index >= 0 ? (stack_id)index : append_stack(tables, stack);
+}
+
 string_id tables_add_string(struct tables *tables, const char *text)
 {
     ptrdiff_t index = shgeti(tables->strings, text);
     if (index >= 0)
         return (string_id)index;
-    __typeof__(*tables->strings) entry = {(char *)text};
-    shputs(tables->strings, entry);
-    return (string_id)shlen(tables->strings) - 1;
+    return tables->is_frozen ? overflow_string(tables) : append_string(tables, text);
 }
 
 frame_id tables_add_frame(struct tables *tables, struct frame frame)
 {
-    return INTERN(tables->frames, frame);
+    ptrdiff_t index = hmgeti(tables->frames, frame);
+    if (index >= 0)
+        return (frame_id)index;
+    return tables->is_frozen ? overflow_frame(tables) : append_frame(tables, frame);
 }
 
 frame_id tables_add_marker(struct tables *tables, const char *name)
@@ -78,9 +136,10 @@ stack_id tables_add_stack(struct tables *tables, stack_id caller, frame_id frame
     if (last && tables->stacks[last].key.frame == frame)
         return last;
     struct stack stack = {.caller = caller, .frame = frame};
-    stack_id id = INTERN(tables->stacks, stack);
-    if (id == arrlenu(tables->last_callees))
-        arrput(tables->last_callees, 0);
+    ptrdiff_t index = hmgeti(tables->stacks, stack);
+    if (index < 0 && tables->is_frozen)
+        return tables_add_overflow(tables, caller);
+    stack_id id = index >= 0 ? (stack_id)index : append_stack(tables, stack);
     return tables->last_callees[caller] = id;
 }
 
@@ -142,9 +201,10 @@ static uint32_t *place_of_copy(uint32_t **copies, uint32_t id)
 static string_id copy_string(struct stack_copier *copier, string_id id)
 {
     string_id *copy = place_of_copy(&copier->string_copies, id);
-    if (*copy == NOT_COPIED)
-        *copy = tables_add_string(copier->to, tables_string(copier->from, id));
-    return *copy;
+    if (*copy != NOT_COPIED)
+        return *copy;
+    string_id added = tables_add_string(copier->to, tables_string(copier->from, id));
+    return copier->to->is_frozen ? added : (*copy = added);
 }
 
 static stack_id copy_frame_onto(struct stack_copier *copier, stack_id caller, frame_id id)

@@ -28,6 +28,7 @@ enum frame_kind {
 #define MARKER_NATIVE "<native>"
 #define MARKER_GAP "<C frames missing>"
 #define MARKER_UNKNOWN "<unknown>"
+#define MARKER_OVERFLOW "<overflow>"
 #define MARKER_SUBINTERPRETER "<subinterpreter %u>"
 #define MARKER_TASK_START "<task " /* its name and ">" follow; its own frames lie above */
 
@@ -71,6 +72,14 @@ const char *tables_keep(struct tables *tables, const char *text);
 const char *tables_string(const struct tables *tables, string_id id);
 struct frame tables_frame(const struct tables *tables, frame_id id);
 struct stack tables_stack(const struct tables *tables, stack_id id);
+
+/* While they are frozen, MARKER_OVERFLOW stands for any string or frame that is new, and a new
+ * stack is as much of it as is known, with that marker on top. */
+void tables_freeze(struct tables *tables, bool is_frozen);
+stack_id tables_add_overflow(struct tables *tables, stack_id caller);
+
+/* An estimate. */
+size_t tables_size_bytes(const struct tables *tables);
 
 size_t tables_string_count(const struct tables *tables);
 size_t tables_frame_count(const struct tables *tables);

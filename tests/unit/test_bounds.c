@@ -1,0 +1,194 @@
+/* The totals stop growing, lose no time, and say what they have folded. */
+#include "output/summary.h"
+#include "profile/allowance.h"
+#include "profile/crowd.h"
+#include "stream.h"
+
+enum {
+    LONG_BYTES = 1 << 20,
+};
+
+static void add_process(struct sink *sink, process_id id, const char *command)
+{
+    struct process_event process = {id, 1000 + (int32_t)id, 1, command, "3.13.1", 0, "", "", ""};
+    sink_send(sink, &(struct event){EVENT_PROCESS, .process = process});
+}
+
+static void add_thread(struct sink *sink, thread_id id, process_id process)
+{
+    sink_send(sink, &(struct event){EVENT_THREAD, .thread = {id, process, 100 + (int32_t)id, ""}});
+}
+
+static void add_sample(struct sink *sink, thread_id thread, stack_id stack)
+{
+    sink_send(sink, &(struct event){EVENT_SAMPLE, .sample = {thread, stack, PERIOD_NS}});
+}
+
+static void end(struct sink *sink, process_id process, thread_id thread)
+{
+    sink_send(sink, &(struct event){EVENT_EXIT, .exit = {process, thread}});
+}
+
+/* The stream has announced process 1 and thread 1 already. */
+static struct crowd *crowd_before(struct stream *stream)
+{
+    struct crowd *crowd = crowd_new(&stream->sink);
+    sink_send(crowd_sink(crowd), &(struct event){EVENT_EPOCH, .epoch = {stream->tables}});
+    add_process(crowd_sink(crowd), 1, "server");
+    add_thread(crowd_sink(crowd), 1, 1);
+    return crowd;
+}
+
+static uint64_t samples_of(const struct profile *profile, thread_id thread)
+{
+    uint64_t samples = 0;
+    for (size_t i = 0; i < hmlenu(profile->tallies); i++)
+        samples += profile->tallies[i].key.thread == thread ? profile->tallies[i].total.samples : 0;
+    return samples;
+}
+
+static void test_later_processes_become_one_that_counts_them(void **state)
+{
+    (void)state;
+    AUTO(stream) struct stream *stream = stream_new(NULL);
+    AUTO(crowd) struct crowd *crowd = crowd_before(stream);
+    struct sink *sink = crowd_sink(crowd);
+    stack_id stack = stream_stack(stream, "work:1");
+    process_id last = CROWD_MAX_PROCESSES + 1234;
+    for (process_id id = 2; id <= last; id++) {
+        add_process(sink, id, "worker");
+        add_thread(sink, id, id);
+        add_sample(sink, id, stack);
+        int32_t pid = 0, tid = 0;
+        bool is_folded = crowd_knows_thread(crowd, id, &pid, &tid);
+        assert_int_equal(is_folded, id > CROWD_MAX_PROCESSES);
+        assert_true(!is_folded || (pid == 1000 + (int32_t)id && tid == 100 + (int32_t)id));
+        end(sink, id, 0);
+    }
+    add_thread(sink, last + 1, 1);
+    add_sample(sink, last + 1, stack);
+    sink_send(sink, &(struct event){.type = EVENT_END});
+
+    const struct profile *profile = stream->profile;
+    assert_int_equal(arrlen(profile->processes), CROWD_MAX_PROCESSES + 2);
+    assert_string_equal(arrlast(profile->processes).command, "<1,234 other processes>");
+    assert_int_equal(samples_of(profile, CROWD_MAX_PROCESSES + 1), 1234);
+    assert_int_equal(profile->all.samples, last);
+    /* A new thread of an early process is still itself. */
+    assert_int_equal(arrlast(profile->threads).tid, 100 + last + 1);
+    assert_int_equal(samples_of(profile, CROWD_MAX_PROCESSES + 2), 1);
+}
+
+static void test_later_threads_become_one_in_their_own_process(void **state)
+{
+    (void)state;
+    AUTO(stream) struct stream *stream = stream_new(NULL);
+    AUTO(crowd) struct crowd *crowd = crowd_before(stream);
+    struct sink *sink = crowd_sink(crowd);
+    for (thread_id id = 2; id <= CROWD_MAX_THREADS + 50; id++) {
+        add_thread(sink, id, 1);
+        if (id > CROWD_MAX_THREADS)
+            add_sample(sink, id, 0);
+        end(sink, 1, id);
+    }
+    end(sink, 1, 0);
+    const struct profile *profile = stream->profile;
+    assert_int_equal(arrlen(profile->threads), CROWD_MAX_THREADS + 2);
+    assert_string_equal(arrlast(profile->threads).name, "<50 other threads>");
+    assert_int_equal(arrlast(profile->threads).process, 1);
+    assert_int_equal(samples_of(profile, CROWD_MAX_THREADS + 1), 50);
+}
+
+static void test_a_timeline_is_written_across_epochs_of_folded_processes(void **state)
+{
+    (void)state;
+    AUTO(stream) struct stream *stream = stream_new("chrometrace");
+    AUTO(crowd) struct crowd *crowd = crowd_before(stream);
+    struct sink *sink = crowd_sink(crowd);
+    AUTO(heap) char *command = xalloc(CROWD_MAX_LABEL_BYTES + 1);
+    memset(command, 'x', CROWD_MAX_LABEL_BYTES);
+    add_process(sink, 2, command);
+    for (int epoch = 0; epoch < 2; epoch++) {
+        sink_send(sink, &(struct event){EVENT_EPOCH, .epoch = {stream->tables}});
+        add_process(sink, 3, "worker");
+        add_thread(sink, 2, 3);
+        add_sample(sink, 2, stream_stack(stream, "late:1"));
+    }
+    sink_send(sink, &(struct event){EVENT_END, .time_ns = NS_PER_S});
+    stream->format->finish(&stream->output);
+    fflush(stream->output.file);
+    assert_null(stream->output.error);
+    assert_contains(stream->text, "<2 other processes>");
+    assert_contains(stream->text, "late");
+}
+
+static const char *top_name(const struct profile *profile, stack_id stack)
+{
+    frame_id frame = tables_stack(profile->tables, stack).frame;
+    return tables_string(profile->tables, tables_frame(profile->tables, frame).name);
+}
+
+static struct tally last_tally(const struct profile *profile)
+{
+    return profile->tallies[hmlen(profile->tallies) - 1];
+}
+
+static void test_a_process_with_endless_names_leaves_room_for_the_others(void **state)
+{
+    (void)state;
+    AUTO(stream) struct stream *stream = stream_new(NULL);
+    const struct profile *profile = stream->profile;
+    for (int i = 0; i < ALLOWANCE_BYTES / 2 / LONG_BYTES + 10; i++) {
+        AUTO(heap) char *spec = xformat("main:1|%0*d:2|leaf:3", LONG_BYTES, i);
+        stream_samples(stream, spec, 1);
+    }
+    assert_in_range(tables_size_bytes(profile->tables), 0, ALLOWANCE_BYTES / 2 + LONG_BYTES);
+    struct tally folded = last_tally(profile);
+    assert_string_equal(top_name(profile, folded.key.stack), MARKER_OVERFLOW);
+    assert_int_equal(folded.total.samples, 10);
+    stack_id caller = tables_stack(profile->tables, folded.key.stack).caller;
+    assert_string_equal(top_name(profile, caller), "main");
+
+    add_process(&stream->sink, 2, "bystander");
+    add_thread(&stream->sink, 2, 2);
+    add_sample(&stream->sink, 2, stream_stack(stream, "main:1|fresh:2"));
+    assert_string_equal(top_name(profile, last_tally(profile).key.stack), "fresh");
+    summary_write_heading(stream->output.file, profile);
+    assert_contains(stream_finish(stream), "10 of the samples");
+}
+
+static void test_few_stacks_in_many_threads_stop_adding_tallies(void **state)
+{
+    (void)state;
+    enum {
+        SIDE = 1200,
+    };
+    AUTO(stream) struct stream *stream = stream_new(NULL);
+    stack_id stacks[SIDE];
+    for (int i = 0; i < SIDE; i++) {
+        AUTO(heap) char *spec = xformat("work:%d", i);
+        stacks[i] = stream_stack(stream, spec);
+    }
+    for (thread_id id = 1; id <= SIDE; id++) {
+        add_thread(&stream->sink, id, 1);
+        for (int i = 0; i < SIDE; i++)
+            add_sample(&stream->sink, id, stacks[i]);
+    }
+    stream_finish(stream);
+    assert_int_equal(samples_of(stream->profile, SIDE), SIDE);
+    assert_int_equal(last_tally(stream->profile).total.samples, SIDE);
+    assert_string_equal(top_name(stream->profile, last_tally(stream->profile).key.stack),
+                        MARKER_OVERFLOW);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_later_processes_become_one_that_counts_them),
+        cmocka_unit_test(test_later_threads_become_one_in_their_own_process),
+        cmocka_unit_test(test_a_timeline_is_written_across_epochs_of_folded_processes),
+        cmocka_unit_test(test_a_process_with_endless_names_leaves_room_for_the_others),
+        cmocka_unit_test(test_few_stacks_in_many_threads_stop_adding_tallies),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
