@@ -1,0 +1,323 @@
+"""The agent against stores that fail, on disks that fill, and with secrets to keep."""
+
+import base64
+import gzip
+import os
+import shutil
+import signal
+import socket
+import ssl
+import subprocess
+import time
+from email.utils import formatdate
+
+import pytest
+
+import harness
+from harness import BINARY, ROOT, WORKLOADS, wait_until
+from profiles import Profile
+from sandbox import Sandbox
+from stores import BARE, HANG, RESET, Agent, Decoder, Reply, Store, gaps_ns, metric, weight_under
+
+SECRET = "s3cr3t-t0ken"
+SAMPLES = ROOT / "tests/data/spool1"
+
+
+@pytest.fixture(scope="module")
+def sandbox(tmp_path_factory, python):
+    """It has a service that gives each interval some samples."""
+    with Sandbox(tmp_path_factory.mktemp("delivery")) as sandbox:
+        service = sandbox.start(python, WORKLOADS / "fleet_host.py", "serve", 0.15, env=BARE)
+        service.stdout.readline()
+        yield sandbox
+
+
+@pytest.fixture(scope="module")
+def decoder():
+    with Decoder() as decoder:
+        yield decoder
+
+
+@pytest.fixture
+def start(sandbox):
+    """start(*arguments) gives an Agent, which ends with the test."""
+    agents = []
+
+    def start(*arguments, **options):
+        agents.append(Agent(sandbox, *arguments, **options))
+        return agents[-1]
+
+    yield start
+    for agent in agents:
+        if agent.process.poll() is None:
+            agent.stop(signal.SIGKILL)
+
+
+@pytest.fixture
+def backlog(tmp_path):
+    """A spool as an earlier agent left it, so that there is something to push at once."""
+    return shutil.copytree(SAMPLES, tmp_path / "spool", copy_function=shutil.copy)
+
+
+def field(number, content):
+    return bytes([number << 3 | 2, len(content)]) + content
+
+
+def test_every_finished_interval_outlives_faults_and_a_kill(start, decoder):
+    with Store(Reply(503), RESET, Reply(), Reply(429), usual=HANG) as store:
+        first = start("--otlp", store.url, "--timeout", "1.5s")
+        wait_until(lambda: [each.reply for each in store.requests].count(HANG) >= 2, 40)
+        killed_ns = time.time_ns()
+        first.stop(signal.SIGKILL)
+        store.usual = Reply()
+        second = start("--otlp", store.url, spool=first.spool)
+        wait_until(lambda: not second.files(), 15)
+        profiles = [each for each in decoder.profiles(store) if each["start"] < killed_ns]
+    assert gaps_ns(profiles) == [0] * (len(profiles) - 1)
+    assert store.accepted[0].body == store.requests[0].body
+    assert killed_ns - (profiles[-1]["start"] + profiles[-1]["duration"]) < 2e9
+    # The hung store held up no interval.
+    assert all(
+        each["duration"] < 1.9e9 and weight_under(each["samples"], "serve") for each in profiles
+    )
+
+
+def test_what_waited_goes_out_soon_after_the_store_is_back(start, backlog):
+    with Store(usual=RESET) as store:
+        agent = start("--pyroscope", store.url, spool=backlog)
+        wait_until(lambda: len(store.requests) >= 2)
+        store.usual = Reply()
+        wait_until(lambda: not list(backlog.glob("*.pyroscope")), 15)
+    assert agent.log.count("Profiles wait in the spool") == 1
+    assert "takes profiles again" in agent.log
+
+
+@pytest.mark.parametrize("is_date", [False, True], ids=["seconds", "date"])
+def test_retry_after_is_honoured(start, backlog, is_date):
+    due = int(time.time()) + 4
+    with Store(Reply(503, retry_after=formatdate(due, usegmt=True) if is_date else "2")) as store:
+        start("--otlp", store.url, spool=backlog)
+        wait_until(lambda: store.accepted)
+    refused, accepted = store.requests[:2]
+    assert accepted.time >= (due if is_date else refused.time + 2)
+
+
+def test_refusals_and_partial_successes_are_reported_and_never_sent_again(start, backlog):
+    (sample,) = backlog.glob("*.otlp")
+    for number in range(1, 4):
+        shutil.copy(sample, sample.with_stem(f"{sample.stem[:-6]}9{number:05}"))
+    partial = Reply(200, field(1, b"\x08\x02" + field(2, b"too deep")))
+    with Store(Reply(400, b"\x08\x03" + field(2, b"bad \x1b[m")), Reply(500), partial) as store:
+        agent = start("--otlp", store.url, "--interval", 60, spool=backlog)
+        wait_until(lambda: not list(backlog.glob("*.otlp")))
+        page = agent.scrape()
+        assert len(store.requests) == 4
+    assert metric(page, "push_requests_total", outcome="refused") == 2
+    assert metric(page, "push_rejected_profiles_total") == 2
+    assert r'refused a request with 400 ("bad \x1b[m")' in agent.log
+    assert 'rejected 2 profiles ("too deep")' in agent.log
+
+
+@pytest.mark.parametrize("kind", ["otlp", "pyroscope"])
+def test_requests_of_format_1_are_still_sent(start, decoder, backlog, kind):
+    with Store() as store:
+        start(f"--{kind}", store.url, spool=backlog)
+        (profile,) = decoder.decode(wait_until(lambda: store.accepted)[0])
+    assert profile["resource"]["service.name"] == "spin"
+    assert weight_under(profile["samples"], "hot") > 0
+
+
+def test_a_damaged_request_is_counted_and_holds_up_no_other(start, backlog):
+    (sample,) = backlog.glob("*.otlp")
+    whole = sample.read_bytes()
+    for number, content in enumerate([b"", whole[:-1], whole[:50] + b"?" + whole[51:]]):
+        (backlog / f"agent-20200101T000000.000Z-{number:06}.otlp").write_bytes(content)
+    with Store() as store:
+        agent = start("--otlp", store.url, spool=backlog)
+        assert whole.endswith(wait_until(lambda: store.accepted)[0].body)
+    assert metric(agent.scrape(), "spool_dropped_total", reason="damaged") == 3
+
+
+def test_a_full_or_old_spool_drops_its_oldest_and_counts_them(start, tmp_path):
+    (sample,) = SAMPLES.glob("*.otlp")
+    paths = [tmp_path / f"agent-2020010{day}T000000.000Z-000000.otlp" for day in range(1, 8)]
+    stranger = tmp_path / "agent-notes.otlp"
+    for path in (*paths, stranger):
+        shutil.copy(sample, path)
+    for path in (paths[0], stranger):
+        os.utime(path, (0, time.time() - 86500))
+    with Store(usual=Reply(503)) as store:
+        agent = start("--otlp", store.url, "--interval", 60, "--spool-size", "16k", spool=tmp_path)
+        page = agent.scrape()
+    assert agent.files() == [*paths[3:], stranger]
+    assert metric(page, "spool_dropped_total", reason="old") == 1
+    assert metric(page, "spool_dropped_total", reason="full") == 2
+
+
+def test_a_full_disk_does_not_stop_the_pushing(start, sandbox):
+    sandbox.run("mount", "--mkdir", "-t", "tmpfs", "-o", "size=4k", "none", "/run/full")
+    sandbox.run("sh", "-c", "echo >/run/full/filler")
+    with Store() as store:
+        agent = start("--otlp", store.url, spool="/run/full")
+        wait_until(lambda: store.accepted)
+    assert "No space left on device" in agent.log
+
+
+def test_recordings_roll_and_can_be_read_while_they_grow(start):
+    agent = start("--spool-age", "2s")
+    first = wait_until(agent.files)[0]
+    wait_until(lambda: not first.exists())
+    words = ["report", "-f", "jsonl", "-o", "-", "--from", "-1.5s", agent.spool]
+    result = harness.run(*words)
+    profile = Profile(result.stdout)
+    assert profile.under("serve")
+    assert len(agent.files()) <= 5
+    # One process, though several recordings have it.
+    assert len(profile.events["process"]) == 1
+    assert result.stderr == ""
+
+
+def test_a_bad_file_in_a_directory_hides_no_other(tmp_path):
+    shutil.copy(ROOT / "tests/data/format1.pybpf", tmp_path)
+    (tmp_path / "empty.pybpf").touch()
+    result = harness.run("report", tmp_path)
+    assert result.stdout == harness.run("report", tmp_path / "format1.pybpf").stdout
+    assert "empty.pybpf" in result.stderr
+
+
+def test_secrets_reach_the_store_and_nothing_else(start, backlog, tmp_path):
+    headers = tmp_path / "headers"
+    headers.write_bytes(f"\ufeff# Ours\r\nX-Key:  {SECRET}1 \r\n\r\n".encode())
+    echo = field(2, f"no such key: {SECRET}1".encode())
+    with Store(usual=Reply(503, echo)) as store:
+        url = store.url.replace("//", f"//me:{SECRET}2@") + f"/?key={SECRET}3"
+        env = {"OTEL_EXPORTER_OTLP_HEADERS": f"X-Other={SECRET}%204,x-key=overruled"}
+        agent = start("--otlp", url, "--headers-file", headers, spool=backlog, env=env)
+        wait_until(lambda: len(list(backlog.glob("*.otlp"))) > 1)
+        page = agent.scrape()
+        agent.stop()
+    request = store.requests[0]
+    assert request.headers.get_all("X-Key") == [f"{SECRET}1"]
+    assert base64.b64decode(request.headers["Authorization"][6:]).decode() == f"me:{SECRET}2"
+    assert request.query == {"key": f"{SECRET}3"}
+    assert request.headers["X-Other"] == f"{SECRET} 4"
+    assert "answered 503" in agent.log
+    assert SECRET not in agent.log + page
+    for path in backlog.glob("*.otlp"):
+        *head, body = path.read_bytes().split(b"\n", 3)
+        assert SECRET.encode() not in b"".join(head) + gzip.decompress(body)
+
+
+def test_a_rotated_token_is_picked_up(start, backlog, tmp_path):
+    token = tmp_path / "token"
+    token.write_text("first\n")
+    with Store() as store:
+        start("--otlp", store.url, "--token-file", token, spool=backlog)
+        assert wait_until(lambda: store.requests)[0].headers["Authorization"] == "Bearer first"
+        token.write_text("second")
+        wait_until(lambda: store.requests[-1].headers["Authorization"] == "Bearer second")
+
+
+@pytest.fixture(scope="module")
+def authority(tmp_path_factory):
+    """A CA of our own, and what it has signed: one certificate for loopback, one for elsewhere."""
+    directory = tmp_path_factory.mktemp("ca")
+
+    def issue(name, *words):
+        command = ["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "group:P-256", "-noenc"]
+        command += ["-subj", f"/CN={name}", "-keyout", f"{name}.key", "-out", f"{name}.pem", *words]
+        subprocess.run(command, cwd=directory, check=True, capture_output=True)
+
+    issue("ca")
+    for name, subject in {"right": "IP:127.0.0.1", "wrong": "DNS:store.invalid"}.items():
+        issue(name, "-CA", "ca.pem", "-CAkey", "ca.key", "-addext", f"subjectAltName={subject}")
+    return directory
+
+
+def tls_as(authority, name):
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(authority / f"{name}.pem", authority / f"{name}.key")
+    context.load_verify_locations(authority / "ca.pem")
+    return context
+
+
+def test_tls_works_both_ways_by_the_usual_variables(start, authority, backlog):
+    tls = tls_as(authority, "right")
+    tls.verify_mode = ssl.CERT_REQUIRED
+    with Store(tls=tls) as store:
+        variables = {
+            "PROFILES_ENDPOINT": store.url + "/exactly/here",
+            "CERTIFICATE": authority / "ca.pem",
+            "CLIENT_CERTIFICATE": authority / "wrong.pem",
+            "CLIENT_KEY": authority / "wrong.key",
+        }
+        env = {f"OTEL_EXPORTER_OTLP_{name}": str(value) for name, value in variables.items()}
+        start(spool=backlog, env={**env, "PYBPFPROF_TOKEN": SECRET})
+        request = wait_until(lambda: store.accepted)[0]
+    assert (request.path, request.headers["Authorization"]) == ("/exactly/here", f"Bearer {SECRET}")
+
+
+@pytest.mark.parametrize(("name", "trusts"), [("right", False), ("wrong", True)])
+def test_a_certificate_that_does_not_verify_gets_nothing(start, authority, backlog, name, trusts):
+    with Store(tls=tls_as(authority, name)) as store:
+        words = ["--ca-file", authority / "ca.pem"] if trusts else []
+        agent = start("--otlp", store.url, *words, spool=backlog)
+        wait_until(lambda: "certificate" in agent.log)
+    assert not store.requests
+    assert list(backlog.glob("*.otlp"))
+
+
+@pytest.fixture(scope="module")
+def closed_port():
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        yield f"127.0.0.1:{reserved.getsockname()[1]}"
+
+
+def run_briefly(sandbox, spool, *words, status, before=()):
+    command = [*before, BINARY, "agent", "-d", "0.3s", "--spool", spool, *words]
+    return sandbox.run("env", "-i", f"PATH={BARE['PATH']}", *command, status=status)
+
+
+def test_duration_ends_it_and_the_last_interval_waits_for_the_store(sandbox, tmp_path, closed_port):
+    output = run_briefly(sandbox, tmp_path, "--otlp", f"http://{closed_port}", "-r", 997, status=0)
+    assert f"0 accepted, 0 refused, 0 dropped, 1 left in {tmp_path}" in output
+
+
+@pytest.mark.parametrize(
+    ("words", "status", "message"),
+    [
+        ("--otlp me:{secret}@{at}", 2, "must start with http://"),
+        ("--otlp http://me:{secret}/x@{at}", 2, "percent-encoding"),
+        ("--otlp http://{at} --otlp http://me:{secret}@{at}", 2, "only one"),
+        ("--otlp http://{at} --otlp me:{secret}@{at}", 2, "only one"),
+        ("--otpl=http://me:{secret}@{at}", 2, "Did you mean --otlp?"),
+        ("--otlp http://{at} --token={secret}", 2, "unknown option --token"),
+        ("http://me:{secret}@{at}", 2, "A URL goes after --otlp"),
+        ("--otlp http://{at} --pyroscope http://{at}", 2, "Choose one"),
+        ("--otlp http://{at} --token-file {secret}", 1, "No such file"),
+        ("--metrics 9464", 2, "like 127.0.0.1:9464"),
+        ("--spool-size 100", 2, "with a unit"),
+        ("--interval 10ms", 2, "from 1s to 1h"),
+        ("--mode memory", 2, "no memory mode"),
+    ],
+)
+def test_mistakes_are_named_without_their_secrets(
+    sandbox, tmp_path, closed_port, words, status, message
+):
+    words = words.format(secret=SECRET, at=closed_port).split()
+    output = run_briefly(sandbox, tmp_path, *words, status=status)
+    assert message in output
+    assert SECRET not in output
+
+
+def test_a_spool_has_one_agent_at_a_time(start, sandbox):
+    assert "another agent is using" in run_briefly(sandbox, start().spool, status=1)
+
+
+def test_only_pushing_needs_libcurl(sandbox, tmp_path, closed_port):
+    (tmp_path / "libcurl.so.4").touch()
+    broken = [f"LD_LIBRARY_PATH={tmp_path}"]
+    words = ["--otlp", f"http://{closed_port}"]
+    assert "needs libcurl" in run_briefly(sandbox, tmp_path, *words, status=1, before=broken)
+    assert "kept" in run_briefly(sandbox, tmp_path, status=0, before=broken)
