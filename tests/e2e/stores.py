@@ -2,6 +2,7 @@
 
 import contextlib
 import gzip
+import itertools
 import json
 import os
 import re
@@ -170,4 +171,4 @@ def weight_under(samples, function):
 def gaps_ns(profiles):
     """Between each interval and the next."""
     spans = sorted({(each["start"], each["start"] + each["duration"]) for each in profiles})
-    return [start - end for (_, end), (start, _) in zip(spans, spans[1:], strict=False)]
+    return [start - end for (_, end), (start, _) in itertools.pairwise(spans)]

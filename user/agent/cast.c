@@ -203,37 +203,24 @@ static thread_id meet_thread(struct excerpt *excerpt, thread_id id, uint64_t tim
     return own;
 }
 
-/* Returns false if the event is not for the excerpt. */
+/* Returns false if the event is not for the excerpt. Mere news of someone brings nobody in. */
 static bool renumber(struct excerpt *excerpt, struct event *event)
 {
-    uint64_t time_ns = event->time_ns;
-    switch (event->type) {
-    case EVENT_PROCESS:
-        return (event->process.id = excerpt_process(excerpt, event->process.id));
-    case EVENT_THREAD:
-        event->thread.process = excerpt_process(excerpt, event->thread.process);
-        return (event->thread.id = hmget(excerpt->threads, event->thread.id));
-    case EVENT_EXIT:
-        event->exit.process = excerpt_process(excerpt, event->exit.process);
-        if (!event->exit.thread)
-            return event->exit.process;
-        return (event->exit.thread = hmget(excerpt->threads, event->exit.thread));
-    case EVENT_SAMPLE:
-        return (event->sample.thread = meet_thread(excerpt, event->sample.thread, time_ns));
-    case EVENT_GC:
-        return (event->gc.pause.thread = meet_thread(excerpt, event->gc.pause.thread, time_ns));
-    case EVENT_GIL_WAIT:
-        event->gil_wait.holder = meet_thread(excerpt, event->gil_wait.holder, time_ns);
-        return (event->gil_wait.wait.thread =
-                    meet_thread(excerpt, event->gil_wait.wait.thread, time_ns));
-    case EVENT_STALL:
-        return (event->stall.stall.thread =
-                    meet_thread(excerpt, event->stall.stall.thread, time_ns));
-    case EVENT_TASK:
-        return (event->task.process = meet_process(excerpt, event->task.process, time_ns));
-    default:
-        return event->type != EVENT_START && event->type != EVENT_END;
-    }
+    enum event_type type = event->type;
+    bool is_news = type == EVENT_PROCESS || type == EVENT_THREAD || type == EVENT_EXIT;
+    process_id *process = event_process(event);
+    if (process)
+        *process = is_news ? excerpt_process(excerpt, *process)
+                           : meet_process(excerpt, *process, event->time_ns);
+    thread_id *threads[EVENT_MAX_THREADS];
+    size_t count = event_threads(event, threads);
+    bool is_of_thread = count && *threads[0];
+    for (size_t i = 0; i < count; i++)
+        *threads[i] = is_news ? hmget(excerpt->threads, *threads[i])
+                              : meet_thread(excerpt, *threads[i], event->time_ns);
+    if (is_of_thread)
+        return *threads[0];
+    return process ? *process : type != EVENT_START && type != EVENT_END;
 }
 
 void excerpt_take(struct excerpt *excerpt, const struct event *event)

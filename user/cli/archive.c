@@ -132,8 +132,8 @@ struct error *archive_open(char *const *paths, size_t count,
             TRY(add_directory(archive, paths[i], &starts));
         else
             arrput(archive->paths, xstrdup(paths[i]));
-    if (count == 1 && starts && (request->from.kind || request->to.kind) &&
-        is_spool(archive, starts))
+    archive->is_spool = count == 1 && starts && is_spool(archive, starts);
+    if (archive->is_spool && (request->from.kind || request->to.kind))
         TRY(narrow(archive, starts));
     *out = TAKE(archive);
     return NULL;

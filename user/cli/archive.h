@@ -4,7 +4,8 @@
 #include "cli/arguments.h"
 
 struct archive {
-    char **paths; /* stb_ds array of files */
+    char **paths;  /* stb_ds array of files */
+    bool is_spool; /* they are one agent's, in order */
     /* As it was given. But of an agent's spool only the files that matter to --from and --to are
      * listed, and those two then have dates, since the whole's start and end are out of sight. */
     struct selection_request request;

@@ -81,15 +81,16 @@ static bool is_long_name(const struct syntax *syntax, const char *name)
 /* As a URL may. Such a word is never repeated in a message. */
 static bool may_hold_password(const char *word)
 {
-    return strstr(word, "://") != NULL;
+    return strstr(word, "://") || (strchr(word, ':') && strchr(word, '@'));
 }
 
 static struct error *unknown_option(const struct syntax *syntax, const char *word, const char *name,
                                     const struct arguments *arguments)
 {
     const char *nearest = words_nearest(name, syntax->names, arrlenu(syntax->names));
-    AUTO(heap) char *start = xformat("%.*s", (int)strcspn(word, "=:"), word);
-    word = may_hold_password(word) ? start : word;
+    /* Its value may be a secret. */
+    AUTO(heap) char *start = xformat("%.*s", (int)strcspn(word, "="), word);
+    word = start;
     if (arguments->operands && !may_hold_password(arguments->operands[0]))
         return error_new(ERROR_USAGE, "unknown option %s. If it is meant for %s, put -- before %s",
                          word, arguments->operands[0], arguments->operands[0]);

@@ -231,6 +231,8 @@ struct error *selection_open(char *const *paths, size_t count,
     selection->request = &selection->archive->request;
     char **files = selection->archive->paths;
     TRY(merge_open(files, arrlenu(files), &selection->merge));
+    if (selection->archive->is_spool)
+        merge_as_one_run(selection->merge);
     TRY(choose_times(selection));
     TRY(choose_threads(selection));
     *out = TAKE(selection);

@@ -50,6 +50,49 @@ size_t event_stacks(struct event *event, stack_id *stacks[EVENT_MAX_STACKS])
     }
 }
 
+size_t event_threads(struct event *event, thread_id *threads[EVENT_MAX_THREADS])
+{
+    switch (event->type) {
+    case EVENT_THREAD:
+        threads[0] = &event->thread.id;
+        return 1;
+    case EVENT_EXIT:
+        threads[0] = &event->exit.thread;
+        return 1;
+    case EVENT_SAMPLE:
+        threads[0] = &event->sample.thread;
+        return 1;
+    case EVENT_GC:
+        threads[0] = &event->gc.pause.thread;
+        return 1;
+    case EVENT_GIL_WAIT:
+        threads[0] = &event->gil_wait.wait.thread;
+        threads[1] = &event->gil_wait.holder;
+        return 2;
+    case EVENT_STALL:
+        threads[0] = &event->stall.stall.thread;
+        return 1;
+    default:
+        return 0;
+    }
+}
+
+process_id *event_process(struct event *event)
+{
+    switch (event->type) {
+    case EVENT_PROCESS:
+        return &event->process.id;
+    case EVENT_THREAD:
+        return &event->thread.process;
+    case EVENT_EXIT:
+        return &event->exit.process;
+    case EVENT_TASK:
+        return &event->task.process;
+    default:
+        return NULL;
+    }
+}
+
 struct process_event process_event_copy(const struct process_event *process)
 {
     struct process_event copy = *process;

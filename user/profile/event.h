@@ -194,10 +194,17 @@ struct event {
 
 enum {
     EVENT_MAX_STACKS = 2,
+    EVENT_MAX_THREADS = 2,
 };
 
 /* Points `stacks` at each stack id that the event holds, and returns their number. */
 size_t event_stacks(struct event *event, stack_id *stacks[EVENT_MAX_STACKS]);
+
+/* Likewise for thread ids. The first is whom it is about, and is 0 only in a process's exit. */
+size_t event_threads(struct event *event, thread_id *threads[EVENT_MAX_THREADS]);
+
+/* The process id that it holds, or NULL. */
+process_id *event_process(struct event *event);
 
 /* A copy has strings of its own, until it is released. */
 struct process_event process_event_copy(const struct process_event *process);

@@ -11,6 +11,7 @@
 #include "profile/folded.h"
 #include "profile/recording.h"
 #include "profile/recording_schema.h"
+#include "profile/stitch.h"
 
 struct input {
     const char *name;
@@ -26,6 +27,7 @@ struct merge {
     struct input *inputs; /* stb_ds array, in order of start */
     struct event start;
     char *backend;
+    bool is_one_run;
 
     struct sink *next;
     struct recording_reader *reader;
@@ -184,6 +186,11 @@ struct error *merge_open(char *const *paths, size_t count, struct merge **out)
     return NULL;
 }
 
+void merge_as_one_run(struct merge *merge)
+{
+    merge->is_one_run = true;
+}
+
 const struct event *merge_start(const struct merge *merge)
 {
     return &merge->start;
@@ -215,14 +222,17 @@ static struct error *play_input(struct merge *merge, struct input *input)
 
     if (signals_stop_request() != STOP_NONE)
         return error_new(ERROR_FAILED, "stopped while reading %s", input->name);
-    if (!merge->spent && recording_reader_warning(reader))
+    bool may_grow = merge->is_one_run && input == &arrlast(merge->inputs) &&
+                    recording_reader_is_unfinished(reader);
+    if (!merge->spent && !may_grow && recording_reader_warning(reader))
         log_message("%s", recording_reader_warning(reader));
     return NULL;
 }
 
 struct error *merge_play(struct merge *merge, struct sink *sink)
 {
-    merge->next = sink;
+    AUTO(stitch) struct stitch *stitch = merge->is_one_run ? stitch_new(sink) : NULL;
+    merge->next = stitch ? stitch_sink(stitch) : sink;
     merge->ids = (struct id_counters){0};
     merge->end_ns = merge->start.time_ns;
     sink_send(sink, &merge->start);

@@ -13,6 +13,9 @@ struct merge;
  * time. */
 struct error *merge_open(char *const *paths, size_t count, struct merge **out);
 
+/* For the parts of one run, of which the last may still grow: see profile/stitch.h. */
+void merge_as_one_run(struct merge *merge);
+
 const struct event *merge_start(const struct merge *merge);
 
 /* Ids are the same each time. The first time, it logs what could not be read. It fails on a request

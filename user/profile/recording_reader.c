@@ -206,6 +206,11 @@ const char *recording_reader_warning(const struct recording_reader *reader)
     return reader->warning;
 }
 
+bool recording_reader_is_unfinished(const struct recording_reader *reader)
+{
+    return reader->fault && strcmp(reader->fault, cut) == 0;
+}
+
 void recording_reader_free(struct recording_reader *reader)
 {
     if (!reader)
