@@ -88,6 +88,12 @@ void task_reader_use_tables(struct task_reader *reader, struct tables *tables)
     reader->codes.tables = tables;
 }
 
+static bool is_full(const struct task_reader *reader)
+{
+    const struct code_cache *codes = &reader->codes;
+    return epoch_is_full(codes->tables, code_cache_count(codes), codes->size_bytes);
+}
+
 static struct memory *fresh_view(const struct task_reader *reader)
 {
     return page_cache_begin(reader->source.pages, process_memory(reader->source.process));
@@ -134,8 +140,7 @@ enum task_pass task_reader_begin(struct task_reader *reader)
     struct memory *memory = process_memory(source->process);
     drop_pass(reader);
     reader->codes.reading++;
-    if (epoch_is_full(reader->codes.tables, code_cache_count(&reader->codes),
-                      reader->codes.size_bytes))
+    if (is_full(reader))
         code_cache_clear(&reader->codes);
     reader->interp = runtime_main_interp(memory, source->runtime);
 
@@ -178,7 +183,7 @@ static struct look look_at(struct task_reader *reader, struct memory *memory, re
     return look;
 }
 
-/* Of the top `count` calls. Returns false if a code object has died since. */
+/* Of the top `count` calls. Returns false if a code object has died since, or there is no room. */
 static bool intern_stack(struct task_reader *reader, struct memory *memory,
                          const struct py_stack *stack, size_t count, stack_id *out)
 {
@@ -189,7 +194,8 @@ static bool intern_stack(struct task_reader *reader, struct memory *memory,
     while (count-- > 0) {
         const struct py_call *call = &stack->calls[count];
         uint32_t code;
-        if (!code_cache_find(&reader->codes, memory, reader->interp, &call->code, &code))
+        if (is_full(reader) ||
+            !code_cache_find(&reader->codes, memory, reader->interp, &call->code, &code))
             return false;
         id = tables_add_stack(tables, id,
                               code_cache_frame(&reader->codes, code, call->offset_bytes));
@@ -270,7 +276,7 @@ static void read_alone(struct task_reader *reader, remote_addr address)
         if (confirm(reader, fresh_view(reader), address, look))
             return;
     }
-    if (look.is_alive)
+    if (look.is_alive && !is_full(reader))
         add_seen(reader, fresh_view(reader),
                  (struct seen_task){.address = address, .state = TASK_UNSTEADY});
 }
@@ -309,7 +315,9 @@ bool task_reader_step(struct task_reader *reader)
     if (count)
         read_batch(reader, reader->listed + reader->read_count, count);
     reader->read_count += count;
-    return reader->greenlets.goes_on || reader->read_count < arrlenu(reader->listed);
+    reader->missed |= is_full(reader);
+    return !is_full(reader) &&
+           (reader->greenlets.goes_on || reader->read_count < arrlenu(reader->listed));
 }
 
 const struct seen_task *task_reader_tasks(const struct task_reader *reader)

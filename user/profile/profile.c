@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/containers.h"
+#include "base/text.h"
 #include "base/units.h"
 #include "profile/allowance.h"
 #include "profile/crowd.h"
@@ -14,6 +15,7 @@ enum {
      * once. */
     MANY_TALLIES = 1 << 14,
     BATCH = 64,
+    NAMED_TASKS = 1 << 12,
     TALLY_BYTES = 112, /* with its share of the indexes, about */
 };
 
@@ -273,6 +275,21 @@ static void note_stall(struct collector *collector, uint64_t time_ns,
         hmputs(profile->stalls, one);
 }
 
+static void note_task(struct collector *collector, const struct task_event *event)
+{
+    struct profile *profile = &collector->profile;
+    /* Names can go on being new for ever, as ids of requests do. They must not use up the
+     * allowance that samples need too. */
+    AUTO(heap)
+    char *pattern = text_pattern(hmlen(profile->tasks) < NAMED_TASKS ? event->task : "*");
+    struct task_key key = {event->process, stack_copier_copy(&collector->copier, event->stack),
+                           tables_add_string(profile->tables, pattern)};
+    if (hmgeti(profile->tasks, key) < 0 && !may_add_tally(collector, event->process))
+        key = (struct task_key){event->process, tables_add_overflow(profile->tables, 0), 0};
+    double total_ns = hmget(profile->tasks, key) + (double)event->duration_ns * event->count;
+    hmput(profile->tasks, key, total_ns);
+}
+
 static void take(struct sink *sink, const struct event *event)
 {
     struct collector *collector = (struct collector *)sink;
@@ -316,6 +333,9 @@ static void take(struct sink *sink, const struct event *event)
     case EVENT_STALL:
         note_stall(collector, event->time_ns, &event->stall);
         break;
+    case EVENT_TASK:
+        note_task(collector, &event->task);
+        break;
     case EVENT_LOSS:
         profile->losses[event->loss.reason] += event->loss.count;
         break;
@@ -357,6 +377,7 @@ void profile_free(struct profile *profile)
     hmfree(profile->blame_by_holder);
     hmfree(profile->blame_by_waiter);
     hmfree(profile->stalls);
+    hmfree(profile->tasks);
     tables_free(profile->tables);
 
     struct collector *collector = collector_of(profile);
