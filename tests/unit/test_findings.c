@@ -236,9 +236,25 @@ static void test_names_in_findings_cannot_steer_the_terminal(void **state)
     assert_null(strchr(text, '\033'));
 }
 
+static void test_a_windows_path_tells_whose_code_it_is(void **state)
+{
+    (void)state;
+    AUTO(tables) struct tables *tables = tables_new();
+    static const char *const paths[] = {
+        [ORIGIN_STANDARD_LIBRARY] = "C:\\Python313\\Lib\\threading.py",
+        [ORIGIN_PACKAGE] = "C:\\app\\.venv\\Lib\\site-packages\\flask\\app.py",
+        [ORIGIN_OWN] = "C:\\app\\main.py",
+    };
+    for (enum origin origin = ORIGIN_STANDARD_LIBRARY; origin <= ORIGIN_OWN; origin++) {
+        struct frame frame = {.path = tables_add_string(tables, paths[origin])};
+        assert_int_equal(origin_of_frame(tables, frame), origin);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_a_windows_path_tells_whose_code_it_is),
         cmocka_unit_test(test_a_gil_hog_and_a_pause_are_named_in_order_of_stake),
         cmocka_unit_test(test_a_preempted_holder_or_collector_is_not_blamed),
         cmocka_unit_test(test_a_collection_at_exit_is_no_finding),

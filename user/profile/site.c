@@ -52,7 +52,9 @@ static enum origin origin_of(const char *path, bool is_module)
 {
     if (strstr(path, "/site-packages/") || strstr(path, "/dist-packages/"))
         return ORIGIN_PACKAGE;
-    if (strstr(path, "/lib/python3") || strstr(path, "/lib64/python3") || strstr(path, "<frozen "))
+    bool is_in_windows_library = path[0] && path[1] == ':' && strstr(path, "/Lib/");
+    if (strstr(path, "/lib/python3") || is_in_windows_library || strstr(path, "/lib64/python3") ||
+        strstr(path, "<frozen "))
         return ORIGIN_STANDARD_LIBRARY;
     /* Generated code, such as a dataclass's methods, and the launchers that pip writes. */
     if (path[0] == '<' || (is_module && strstr(path, "/bin/")))
@@ -82,7 +84,9 @@ static struct frame_facts facts_of(const struct tables *tables, struct frame fra
                                     .role = is_task ? ROLE_RUNS_EVENT_LOOP : ROLE_NONE,
                                     .is_gc = strcmp(name, MARKER_GC) == 0};
     }
-    const char *path = tables_string(tables, frame.path);
+    AUTO(heap) char *path = xstrdup(tables_string(tables, frame.path));
+    for (char *separator = path; (separator = strchr(separator, '\\'));)
+        *separator = '/';
     struct frame_facts facts = {.is_module = strcmp(name, "<module>") == 0};
     facts.origin = origin_of(path, facts.is_module);
     facts.role = facts.origin == ORIGIN_OWN ? ROLE_NONE : role_of(path, name);
