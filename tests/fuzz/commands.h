@@ -29,12 +29,12 @@ static inline void require_harmless(int fd)
 }
 
 /* The low byte of `choice` picks the format, or past those `diff`. The next picks an option, and
- * whether to name the file twice. */
-static inline void run_command(uint64_t choice, const void *bytes, size_t size_bytes)
+ * whether to merge the second file in. */
+static inline void run_command(uint64_t choice, struct cursor first, struct cursor second)
 {
     log_divert(ignore_message, NULL);
-    AUTO(memory_file) struct memory_file input = memory_file_new(bytes, size_bytes);
-    AUTO(memory_file) struct memory_file twin = memory_file_new(bytes, size_bytes);
+    AUTO(memory_file) struct memory_file input = memory_file_new(first.at, rest_bytes(first));
+    AUTO(memory_file) struct memory_file twin = memory_file_new(second.at, rest_bytes(second));
     AUTO(memory_file) struct memory_file output = memory_file_new("", 0);
     REQUIRE(dup2(output.fd, STDOUT_FILENO) == STDOUT_FILENO);
 

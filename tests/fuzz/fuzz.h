@@ -34,6 +34,12 @@ static inline size_t rest_bytes(struct cursor input)
     return (size_t)(input.end - input.at);
 }
 
+/* Something to compare it with. */
+static inline struct cursor first_part(struct cursor input)
+{
+    return cursor_take(&input, rest_bytes(input) * 3 / 4);
+}
+
 static inline void ignore_message(const char *message, void *context)
 {
     (void)context;

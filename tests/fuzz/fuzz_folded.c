@@ -23,7 +23,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size_bytes)
 {
     struct cursor input = {data, data + size_bytes, false};
     uint64_t choice = cursor_unsigned(&input, 2);
-    if (!has_slow_count(input))
-        run_command(choice, input.at, rest_bytes(input));
+    if (!has_slow_count(input) && !has_slow_count(first_part(input)))
+        run_command(choice, input, first_part(input));
     return 0;
 }

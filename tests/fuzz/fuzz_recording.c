@@ -61,16 +61,24 @@ static void put_input(uint8_t **file, enum wrapping wrapping, struct cursor inpu
         put_block(file, CODEC_NONE, input.at, plain_bytes, plain_bytes);
 }
 
+static uint8_t *wrap(enum wrapping wrapping, struct cursor input)
+{
+    uint8_t *file = NULL;
+    put(&file, RECORDING_SIGNATURE, RECORDING_SIGNATURE_BYTES);
+    arrput(file, RECORDING_VERSION);
+    put_vocabularies(&file);
+    put_input(&file, wrapping, input);
+    return file;
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size_bytes)
 {
     struct cursor input = {data, data + size_bytes, false};
     uint64_t choice = cursor_unsigned(&input, 2);
     enum wrapping wrapping = cursor_unsigned(&input, 1) % WRAP_COUNT;
-    AUTO(array) uint8_t *file = NULL;
-    put(&file, RECORDING_SIGNATURE, RECORDING_SIGNATURE_BYTES);
-    arrput(file, RECORDING_VERSION);
-    put_vocabularies(&file);
-    put_input(&file, wrapping, input);
-    run_command(choice, file, arrlenu(file));
+    AUTO(array) uint8_t *first = wrap(wrapping, input);
+    AUTO(array) uint8_t *second = wrap(WRAP_PLAIN, first_part(input));
+    run_command(choice, (struct cursor){first, first + arrlen(first), false},
+                (struct cursor){second, second + arrlen(second), false});
     return 0;
 }

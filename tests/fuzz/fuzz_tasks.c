@@ -1,4 +1,5 @@
 /* asyncio's tasks, what they await and who awaits them; the collector's lists; and greenlets. */
+#include "cpython/step.h"
 #include "cpython/tracked.h"
 #include "heap.h"
 
@@ -21,6 +22,24 @@ static void explore_task(struct asyncio *asyncio, struct memory *memory, remote_
         REQUIRE(awaiters[i] && awaiters[i] != task);
 }
 
+static void explore_step(const struct asyncio *asyncio, struct memory *memory, remote_addr state)
+{
+    const struct layout *layout = &asyncio->kinds.layout;
+    struct task_places places = {asyncio->places.current_tasks, asyncio->places.thread_running_task,
+                                 asyncio->places.task_name};
+    struct step_search search = {0};
+    struct py_step step;
+    if (!step_read(memory, layout, state, &search, &step))
+        return;
+    bool goes_on = step_search_start(memory, layout, &places, &search, &step);
+    for (int i = 0; goes_on; i++) {
+        REQUIRE(i < STEP_MAX_SEARCHES);
+        goes_on = step_search_next(memory, &places, &search, &step);
+    }
+    step_read_name(memory, layout, &places, &search, &step);
+    REQUIRE(step.name_bytes <= sizeof(step.name));
+}
+
 static void explore_asyncio(struct asyncio *asyncio, struct memory *memory,
                             const struct runtime *runtime)
 {
@@ -33,6 +52,8 @@ static void explore_asyncio(struct asyncio *asyncio, struct memory *memory,
     AUTO(array) remote_addr *tasks = asyncio_tasks(asyncio, memory, threads, &whole);
     for (ptrdiff_t i = 0; i < MIN(arrlen(tasks), EXPLORED_TASKS); i++)
         explore_task(asyncio, memory, tasks[i]);
+    if (threads)
+        explore_step(asyncio, memory, threads->address);
     AUTO(py_stack) struct py_stack stack = {0};
     if (threads &&
         py_stack_read(memory, &runtime->layout, threads->ident, &threads->address, 1, &stack))
@@ -43,7 +64,8 @@ static void explore_greenlets(struct kinds *kinds, struct memory *memory, remote
                               struct greenlet_hints *hints)
 {
     struct tracked_walk walk;
-    if (!greenlet_is_imported(kinds, memory, interp, hints) || !tracked_start(&walk, kinds, interp))
+    if (!greenlet_is_imported(kinds, memory, interp, hints) ||
+        !tracked_start(&walk, kinds, interp, TRACKED_YOUNG))
         return;
     AUTO(py_stack) struct py_stack stack = {0};
     remote_addr object = 0;
@@ -54,7 +76,6 @@ static void explore_greenlets(struct kinds *kinds, struct memory *memory, remote
         REQUIRE(arrlen(stack.calls) <= WALK_MAX_FRAMES);
         AUTO(heap) char *name = greenlet_name(kinds, memory, object, hints);
         require_text(name);
-        greenlet_is_hub(kinds, memory, object);
     }
 }
 
