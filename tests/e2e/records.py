@@ -63,8 +63,8 @@ VOCABULARIES = record(1, 0, *MODES) + record(1, 1, *STATES) + record(1, 3, *KIND
 CAST = process(1) + thread(1) + string("work") + string("app.py") + frame(1, 2) + stack(1)
 
 
-def block(plain):
-    packed = zlib.compress(plain)
+def block(plain, level=6):
+    packed = zlib.compress(plain, level)
     codec, stored = (1, packed) if len(packed) < len(plain) else (0, plain)
     rest = struct.pack("<III", codec, len(stored), len(plain)) + stored
     return struct.pack("<I", zlib.crc32(rest)) + rest

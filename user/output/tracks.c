@@ -7,6 +7,7 @@
 enum {
     /* Viewers cannot load many more, and one sample may claim centuries. */
     MAX_ADDED_INSTANTS = 2000000,
+    MAX_ADDED_FRAMES = 20 * MAX_ADDED_INSTANTS,
 };
 
 struct sorter {
@@ -19,6 +20,8 @@ struct sorter {
     thread_id *busy;          /* stb_ds array of the threads that have unsorted spans */
     thread_id *first_threads; /* by process_id; each leads to its `sibling` */
     uint64_t span_count, spans_ns;
+    double frames_ns; /* the sum of each span's length times its depth */
+    uint32_t *depths; /* stb_ds array by stack_id */
     struct {
         struct rooted {
             stack_id root;
@@ -59,6 +62,16 @@ static stack_id sample_stack(struct sorter *sorter, stack_id root, stack_id in_e
     return stack;
 }
 
+static uint32_t depth_of(struct sorter *sorter, stack_id stack)
+{
+    for (stack_id id = (stack_id)arrlenu(sorter->depths); id <= stack; id++) {
+        uint32_t depth =
+            id ? sorter->depths[tables_stack(sorter->tracks.tables, id).caller] + 1 : 0;
+        arrput(sorter->depths, depth);
+    }
+    return sorter->depths[stack];
+}
+
 static void add_sample(struct sorter *sorter, uint64_t time_ns, const struct sample_event *sample)
 {
     struct track *track = &sorter->tracks.items[sample->thread];
@@ -75,6 +88,7 @@ static void add_sample(struct sorter *sorter, uint64_t time_ns, const struct sam
     };
     sorter->span_count++;
     sorter->spans_ns += (uint64_t)span.duration_ns;
+    sorter->frames_ns += (double)span.duration_ns * depth_of(sorter, span.stack);
     if (!track->unsorted)
         arrput(sorter->busy, sample->thread);
     arrput(track->unsorted, span);
@@ -238,7 +252,9 @@ static void drop_empty_tracks(struct tracks *tracks)
 static int64_t instant_period_ns(const struct sorter *sorter)
 {
     uint64_t period_ns = MAX(sorter->tracks.profile->start.period_ns, 1);
-    uint64_t most = 2 * sorter->span_count + MAX_ADDED_INSTANTS;
+    uint64_t depth = (uint64_t)(sorter->frames_ns / (double)MAX(sorter->spans_ns, 1));
+    uint64_t added = MIN(MAX_ADDED_INSTANTS, MAX_ADDED_FRAMES / (depth + 1) + 1);
+    uint64_t most = 2 * sorter->span_count + added;
     return (int64_t)(period_ns * (1 + sorter->spans_ns / period_ns / most));
 }
 
@@ -253,6 +269,7 @@ static void sorter_release(struct sorter *sorter)
     }
     arrfree(sorter->tracks.items);
     arrfree(sorter->busy);
+    arrfree(sorter->depths);
     allowance_clear(&sorter->allowance);
     free(sorter->first_threads);
     hmfree(sorter->rooted);

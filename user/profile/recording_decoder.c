@@ -13,6 +13,7 @@ enum {
     MAX_IDS = 1 << 24,
     MAX_WORDS = 1024,
     MAX_NAME_BYTES = 256,
+    MAX_LABEL_BYTES = 32 << 10, /* outputs repeat a command or a name for each thread or stack */
     UNKNOWN_WORD = -1,
 };
 
@@ -92,13 +93,13 @@ static struct cursor get_counted(struct cursor *cursor)
     return (struct cursor){start, cursor->at, cursor->failed};
 }
 
-static const char *get_text(struct decoder *decoder, struct cursor *cursor)
+static const char *get_text(struct decoder *decoder, struct cursor *cursor, size_t kept_bytes)
 {
     struct cursor text = get_counted(cursor);
     size_t size_bytes = (size_t)(text.end - text.at);
     if (!require(cursor, size_bytes <= RECORDING_MAX_TEXT_BYTES, size_bytes))
         return "";
-    arrput(decoder->texts, text_from_bytes(text.at, size_bytes));
+    arrput(decoder->texts, text_from_bytes(text.at, MIN(size_bytes, kept_bytes)));
     return arrlast(decoder->texts);
 }
 
@@ -189,7 +190,7 @@ static void get_fields(struct decoder *decoder, struct cursor *cursor, void *own
     for (; field->type != FIELD_END; field++) {
         void *member = (char *)owner + field->offset;
         if (field->type == FIELD_TEXT) {
-            *(const char **)member = get_text(decoder, cursor);
+            *(const char **)member = get_text(decoder, cursor, MAX_LABEL_BYTES);
             continue;
         }
         if (field->type == FIELD_NAME) {
@@ -214,7 +215,7 @@ static void define_vocabulary(struct decoder *decoder, struct cursor *record)
 {
     uint64_t vocabulary = get_number(record);
     while (vocabulary < VOCABULARY_COUNT && record->at < record->end && !record->failed) {
-        const char *word = get_text(decoder, record), *ours = NULL;
+        const char *word = get_text(decoder, record, MAX_LABEL_BYTES), *ours = NULL;
         int value = 0;
         while ((ours = vocabulary_word(vocabulary, value)) && strcmp(ours, word) != 0)
             value++;
@@ -226,7 +227,7 @@ static void define_vocabulary(struct decoder *decoder, struct cursor *record)
 static void define_string(struct decoder *decoder, struct cursor *record)
 {
     struct epoch *epoch = &decoder->epoch;
-    const char *text = get_text(decoder, record);
+    const char *text = get_text(decoder, record, SIZE_MAX);
     epoch->string_bytes += strlen(text);
     arrput(epoch->strings, tables_add_string(epoch->tables, text));
     record->failed |=

@@ -4,6 +4,11 @@
 
 #include "base/containers.h"
 
+enum {
+    /* Finding the nearest takes quadratic time. After this many looks, the last will do. */
+    MAX_COMPARISONS = 1 << 26,
+};
+
 /* One line of a function, or all of them, as called from one stack. Hashed by its bytes. */
 struct scope {
     stack_id caller;
@@ -28,11 +33,15 @@ static struct scope scope_of(const struct tables *tables, stack_id id, bool whol
 }
 
 /* The growth that is nearest in size is the likeliest to be what was freed. */
-static void cancel(int64_t *freed, int64_t **growth)
+static void cancel(int64_t *freed, int64_t **growth, size_t *comparisons)
 {
     while (*freed < 0) {
+        while (arrlen(growth) && *arrlast(growth) <= 0)
+            (void)arrpop(growth);
+        size_t first = *comparisons < MAX_COMPARISONS ? 0 : MAX(arrlenu(growth), 1) - 1;
+        *comparisons += arrlenu(growth) - first;
         int64_t *nearest = NULL;
-        for (size_t i = 0; i < arrlenu(growth); i++)
+        for (size_t i = first; i < arrlenu(growth); i++)
             if (*growth[i] > 0 &&
                 (!nearest || llabs(*growth[i] + *freed) < llabs(*nearest + *freed)))
                 nearest = growth[i];
@@ -62,10 +71,11 @@ static void settle_within(struct profile *profile, bool whole_function)
                 arrput(ledger->growth, &tally->total.weight);
             id = scope.caller;
         }
+    size_t comparisons = 0;
     for (struct tally *tally = first; tally < end; tally++) {
         struct scope scope = scope_of(tables, tally->key.stack, whole_function);
         if (tally->total.weight < 0)
-            cancel(&tally->total.weight, hmgetp(ledgers, scope)->growth);
+            cancel(&tally->total.weight, hmgetp(ledgers, scope)->growth, &comparisons);
     }
     for (size_t i = 0; i < hmlenu(ledgers); i++)
         arrfree(ledgers[i].growth);
