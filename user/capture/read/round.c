@@ -10,6 +10,9 @@
 /* For a thread that was stopped halfway through a call to get on with it. */
 #define RETRY_DELAY_NS (20 * NS_PER_US)
 #define LONGEST_RETRY_DELAY_NS (20 * NS_PER_MS) /* it may be waiting for a CPU */
+/* Other processes wait meanwhile, so one whose stacks are never whole gets a share of the time. */
+#define RETRY_TIME_SHARE 10
+#define RETRY_CREDIT_NS (RETRY_TIME_SHARE * 100 * NS_PER_MS)
 
 static struct surveyed_thread *survey(struct round *round, struct watched_thread **threads)
 {
@@ -80,12 +83,21 @@ static bool settle_failure(const struct round *round, struct watched_thread *thr
     return failed;
 }
 
+static bool await_retry(struct round *round, unsigned attempt)
+{
+    uint64_t delay_ns = MIN(RETRY_DELAY_NS << 3 * (attempt - 1), LONGEST_RETRY_DELAY_NS);
+    if (!ration_take(&round->patience, RETRY_TIME_SHARE * delay_ns, RETRY_CREDIT_NS))
+        return false;
+    clock_sleep_ns(delay_ns);
+    return true;
+}
+
 /* Empties `threads`. */
 static void read_moving(struct round *round, struct watched_thread **threads)
 {
     for (unsigned attempt = 0; attempt < round->attempts && arrlen(threads); attempt++) {
-        if (attempt && round->method != PAUSE_NEVER)
-            clock_sleep_ns(MIN(RETRY_DELAY_NS << 3 * (attempt - 1), LONGEST_RETRY_DELAY_NS));
+        if (attempt && round->method != PAUSE_NEVER && !await_retry(round, attempt))
+            return;
         read_once(round, threads);
         for (ptrdiff_t i = arrlen(threads) - 1; i >= 0; i--)
             if (!settle_failure(round, threads[i]))

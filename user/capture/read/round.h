@@ -30,9 +30,10 @@ struct round {
     struct process *process;
     struct pauser *pauser;
     enum pause_method method;
-    unsigned attempts;     /* at a running thread */
-    bool verifies;         /* each stack of a running thread, by a second read */
-    struct error *refusal; /* the first reason why a thread could not be paused; the caller's */
+    struct ration patience; /* with threads that are caught between frames */
+    unsigned attempts;      /* at a running thread */
+    bool verifies;          /* each stack of a running thread, by a second read */
+    struct error *refusal;  /* the first reason why a thread could not be paused; the caller's */
 };
 
 /* `threads` is an stb_ds array. */
