@@ -263,19 +263,3 @@ bool crowd_knows_thread(struct crowd *crowd, thread_id id, int32_t *pid, int32_t
     *tid = member ? member->tid : 0;
     return true;
 }
-
-thread_id *event_thread(struct event *event)
-{
-    switch (event->type) {
-    case EVENT_SAMPLE:
-        return &event->sample.thread;
-    case EVENT_GC:
-        return &event->gc.pause.thread;
-    case EVENT_GIL_WAIT:
-        return &event->gil_wait.wait.thread;
-    case EVENT_STALL:
-        return &event->stall.stall.thread;
-    default:
-        return NULL;
-    }
-}

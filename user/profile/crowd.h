@@ -23,6 +23,3 @@ DEFINE_AUTO(crowd)
  * as it is, these set what the system called it, and return true. That is 0 once it has ended. */
 bool crowd_knows_process(struct crowd *crowd, process_id id, int32_t *pid);
 bool crowd_knows_thread(struct crowd *crowd, thread_id id, int32_t *pid, int32_t *tid);
-
-/* The thread whose time the event is, or NULL for a type that has none. */
-thread_id *event_thread(struct event *event);

@@ -93,6 +93,22 @@ process_id *event_process(struct event *event)
     }
 }
 
+thread_id *event_thread(struct event *event)
+{
+    switch (event->type) {
+    case EVENT_SAMPLE:
+        return &event->sample.thread;
+    case EVENT_GC:
+        return &event->gc.pause.thread;
+    case EVENT_GIL_WAIT:
+        return &event->gil_wait.wait.thread;
+    case EVENT_STALL:
+        return &event->stall.stall.thread;
+    default:
+        return NULL;
+    }
+}
+
 struct process_event process_event_copy(const struct process_event *process)
 {
     struct process_event copy = *process;

@@ -206,6 +206,9 @@ size_t event_threads(struct event *event, thread_id *threads[EVENT_MAX_THREADS])
 /* The process id that it holds, or NULL. */
 process_id *event_process(struct event *event);
 
+/* The thread whose time the event is, or NULL for a type that has none. */
+thread_id *event_thread(struct event *event);
+
 /* A copy has strings of its own, until it is released. */
 struct process_event process_event_copy(const struct process_event *process);
 void process_event_release(struct process_event *process);

@@ -6,7 +6,6 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "profile/allowance.h"
-#include "profile/crowd.h"
 #include "profile/folded.h"
 #include "profile/settle.h"
 
