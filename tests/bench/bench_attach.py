@@ -1,4 +1,4 @@
-"""The time from starting `record -p` to its first sample, with few and with many libraries."""
+"""How long `record -p` takes to its first sample, and how much `record --` adds to a command."""
 
 import json
 import shutil
@@ -14,6 +14,7 @@ from harness import (
     TOOLS,
     Command,
     Effort,
+    Verdict,
     print_table,
     print_targets,
     python,
@@ -55,6 +56,21 @@ def first_sample_ms(pid: int, *flags: str) -> float:
     return (min(times_ns) - start_ns) / 1e6
 
 
+def elapsed_ms(command: Command) -> float:
+    start_ns = time.monotonic_ns()
+    subprocess.run(list(map(str, command)), capture_output=True, check=True)
+    return (time.monotonic_ns() - start_ns) / 1e6
+
+
+def launching(effort: Effort) -> Verdict:
+    plain = [python("3.13"), "-c", "pass"]
+    with tempfile.TemporaryDirectory() as directory:
+        profiled = [PYBPFPROF, "record", "-o", f"{directory}/profile.html", "--", *plain]
+        added_ms = [elapsed_ms(profiled) - elapsed_ms(plain) for _ in range(effort.rounds)]
+    claim = f"`record -- python -c pass` adds under {LIMIT_MS} ms"
+    return claim, f"{spread(added_ms, 0)} ms", median(added_ms) < LIMIT_MS
+
+
 def run(effort: Effort) -> None:
     results = {}
     with tempfile.TemporaryDirectory() as directory:
@@ -74,4 +90,5 @@ def run(effort: Effort) -> None:
     )
     worst_ms = max(median(results[place, LIBRARIES]) for place in INTERPRETERS)
     claim = f"first sample within {LIMIT_MS} ms with {LIBRARIES} libraries"
-    print_targets("Target for attaching", [(claim, f"{worst_ms:.0f} ms", worst_ms <= LIMIT_MS)])
+    attaching = (claim, f"{worst_ms:.0f} ms", worst_ms <= LIMIT_MS)
+    print_targets("Targets for starting", [attaching, launching(effort)])

@@ -1,19 +1,22 @@
 """What profiling one busy thread at depth 50 costs, beside the peers and the floor."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from statistics import median
 
-from harness import Effort, hertz, print_table, print_targets, spread
+from harness import Effort, Verdict, at_most, hertz, print_table, print_targets, spread
 from profilers import AUSTIN, CPYTHON, FLOOR, OURS, PY_SPY, Profiler
 from usage import MIB
 from windows import Window, busy_target, measure
 
 RATES_HZ = (100, 1000, 10_000)
 
+BLOCKING = CPYTHON.with_flags("--blocking")
+
 # No version suits every peer: Austin reads up to 3.13, and CPython's sampler only its own.
 PEERS = {
     "3.13": (PY_SPY, PY_SPY.with_flags("--nonblocking"), AUSTIN),
-    "3.15": (CPYTHON, CPYTHON.with_flags("--blocking")),
+    "3.15": (CPYTHON, BLOCKING),
 }
 LINE_UP = {"3.13": (FLOOR, OURS, *PEERS["3.13"]), "3.15": (OURS, *PEERS["3.15"])}
 
@@ -68,20 +71,39 @@ def print_startup(results: Results) -> None:
     print_table("Start-up", ("profiler", "CPython", "CPU to start, ms", "MiB once started"), rows)
 
 
-def judge(results: Results) -> list[tuple[str, str, bool]]:
-    stolen = {key: median(w.stolen_share for w in windows) for key, windows in results.items()}
-    total = {key: median(w.total_share for w in windows) for key, windows in results.items()}
+def ratios(
+    ours: list[Window], theirs: list[Window], figure: Callable[[Window], float]
+) -> list[float]:
+    return [figure(a) / figure(b) for a, b in zip(ours, theirs, strict=True)]
 
-    ours, theirs = stolen["3.13", OURS], stolen["3.13", PY_SPY]
-    claim = "takes at most a tenth of what py-spy takes from the target"
-    targets = [(claim, f"{ours:.2%} against {theirs:.2%}", ours <= theirs / 10)]
-    for version, peers in PEERS.items():
-        for peer in peers:
-            ours, theirs = total[version, OURS], total[version, peer]
-            claim = f"target plus profiler CPU below {peer.name}"
-            targets.append((claim, f"{ours:.2%} against {theirs:.2%}", ours < theirs))
-    peak = max(peak_mib(results[version, OURS]) for version in LINE_UP)
-    return [*targets, ("under 30 MiB with BPF maps", f"{peak:.1f} MiB", peak < 30)]
+
+def judge_stolen(
+    rate_hz: int, results: Results, version: str, peer: Profiler, limit: float
+) -> Verdict:
+    claim = f"at {hertz(rate_hz)}, taken from the target over what {peer.name} takes"
+    ours, theirs = results[version, OURS], results[version, peer]
+    return at_most(claim, ratios(ours, theirs, lambda w: w.stolen_share), limit)
+
+
+def judge_total(rate_hz: int, results: Results, limit: float) -> Verdict:
+    version, peer = min(
+        ((version, peer) for version, peers in PEERS.items() for peer in peers),
+        key=lambda key: median(w.total_share for w in results[key]),
+    )
+    claim = f"at {hertz(rate_hz)}, both over those of the cheapest peer, {peer.name}"
+    ours, theirs = results[version, OURS], results[version, peer]
+    return at_most(claim, ratios(ours, theirs, lambda w: w.total_share), limit)
+
+
+def judge(by_rate: dict[int, Results]) -> list[Verdict]:
+    peak = max(peak_mib(r[version, OURS]) for r in by_rate.values() for version in LINE_UP)
+    return [
+        judge_stolen(1000, by_rate[1000], "3.13", PY_SPY, 1 / 20),
+        judge_stolen(10_000, by_rate[10_000], "3.15", BLOCKING, 1 / 2),
+        judge_total(1000, by_rate[1000], 1 / 2),
+        judge_total(10_000, by_rate[10_000], 1 / 5),
+        ("peak memory with BPF maps: under 15 MiB", f"{peak:.1f} MiB", peak < 15),
+    ]
 
 
 def run(effort: Effort) -> None:
@@ -90,4 +112,4 @@ def run(effort: Effort) -> None:
         by_rate[rate_hz] = measure_rate(rate_hz, effort)
         print_costs(rate_hz, by_rate[rate_hz])
     print_startup(by_rate[100])
-    print_targets("Targets at 1 kHz", judge(by_rate[1000]))
+    print_targets("Targets beside the peers", judge(by_rate))

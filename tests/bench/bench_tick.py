@@ -1,41 +1,99 @@
-"""What one sample costs at 10 kHz and depth 50, by version and shape of stack."""
+"""What one sample costs at 10 kHz, by version and stack, and whether 20 kHz loses any."""
 
+import json
+import subprocess
+from contextlib import ExitStack
 from statistics import median
+from tempfile import TemporaryDirectory
+from typing import Any
 
-from harness import Effort, print_table, spread
-from profilers import FLOOR, OURS
+from harness import PYBPFPROF, Effort, Target, Verdict, at_most, print_table, print_targets, spread
+from profilers import FLOOR, OURS, Profiler
 from usage import bpf_statistics
 from windows import busy_target, measure
 
 RATE_HZ = 10_000
-VERSIONS = ("3.11", "3.12", "3.13", "3.14")
-SHAPES = ("recursive", "distinct")
+LIMITS = {"3.11": 2.5, "3.12": 2.5, "3.13": 1.5, "3.14": 1.5}
+SHAPES = ("recursive", "distinct", "changing")
+TOP_RATE_HZ = 20_000
+# The kernel skips ticks when the hypervisor is late, whatever program they run.
+NOT_OUR_LOSSES = {"skipped_by_kernel"}
 
 
-def measure_row(version: str, shape: str, effort: Effort) -> list[str]:
-    window_s = effort.window_s / 2  # thousands of ticks, at this rate
-    floor, ours = [], []
+def stolen_us(profiler: Profiler, target: Target, effort: Effort) -> float:
+    """By one tick. Half a window has thousands of them."""
+    return 1e6 * measure(profiler, target, RATE_HZ, effort.window_s / 2).stolen_share / RATE_HZ
+
+
+def measure_row(version: str, shape: str, effort: Effort) -> tuple[list[str], list[float]]:
     with busy_target(version, shape=shape) as target:
-        for _ in range(effort.rounds):
-            floor.append(measure(FLOOR, target, RATE_HZ, window_s))
-            ours.append(measure(OURS, target, RATE_HZ, window_s))
+        pairs = [
+            (stolen_us(FLOOR, target, effort), stolen_us(OURS, target, effort))
+            for _ in range(effort.rounds)
+        ]
         with bpf_statistics():
-            timed = [measure(OURS, target, RATE_HZ, window_s) for _ in range(effort.rounds)]
-    floor_us = [1e6 * w.stolen_share / RATE_HZ for w in floor]
-    ours_us = [1e6 * w.stolen_share / RATE_HZ for w in ours]
+            timed = measure(OURS, target, RATE_HZ, effort.window_s)
+    floor_us, ours_us = zip(*pairs, strict=True)
+    ratios = [ours / floor for floor, ours in pairs]
+    run_time_us = 1e6 * timed.bpf_share / timed.achieved_hz
+    row = [version, shape, spread(floor_us), spread(ours_us), spread(ratios, 2)]
+    return [*row, f"{timed.achieved_hz:,.0f}", f"{run_time_us:.1f}"], ratios
+
+
+def against_the_floor(effort: Effort) -> list[Verdict]:
+    results = {(v, shape): measure_row(v, shape, effort) for v in LIMITS for shape in SHAPES}
+    header = ["CPython", "stack", "empty program, µs", "pybpfprof, µs", "ratio"]
+    header += ["rate achieved, Hz", "BPF run time, µs"]
+    rows = [row for row, _ in results.values()]
+    print_table("Taken from the target by one tick at 10 kHz", header, rows)
     return [
-        version,
-        shape,
-        spread(floor_us),
-        spread(ours_us),
-        f"{median(ours_us) / median(floor_us):.2f}",
-        f"{median(w.achieved_hz for w in ours):,.0f}",
-        spread(1e6 * w.bpf_share / w.achieved_hz for w in timed),
+        at_most(
+            f"{version}, its worst stack, over the empty program",
+            max((results[version, shape][1] for shape in SHAPES), key=median),
+            limit,
+        )
+        for version, limit in LIMITS.items()
     ]
 
 
+def growth(effort: Effort) -> list[Verdict]:
+    with ExitStack() as stack:
+        usual, deep, crowded = (
+            stack.enter_context(busy_target("3.13", depth, threads, "distinct"))
+            for depth, threads in ((50, 0), (500, 0), (50, 999))
+        )
+        rounds = [
+            [stolen_us(OURS, target, effort) for target in (usual, deep, crowded)]
+            for _ in range(2 * effort.rounds)
+        ]
+    return [
+        at_most("depth 500 over depth 50", [b / a for a, b, _ in rounds], 10),
+        at_most("1,000 threads over 1, with 10% for noise", [c / a for a, _, c in rounds], 1.1),
+    ]
+
+
+def endurance(effort: Effort) -> Verdict:
+    seconds = 75 * effort.window_s
+    with busy_target("3.13", shape="changing") as target:
+        for _ in range(int(seconds)):
+            target.send(1)
+        command = [PYBPFPROF, "record", "-p", target.pid, "-r", TOP_RATE_HZ, "-d", seconds]
+        with TemporaryDirectory() as directory:
+            recording = f"{directory}/run.pybpf"
+            subprocess.run([*map(str, command), "-o", recording], capture_output=True, check=True)
+            end = last_event(recording)
+    lost = sum(count for reason, count in end["lost"].items() if reason not in NOT_OUR_LOSSES)
+    skipped = sum(end["lost"].values()) - lost
+    measured = f"{lost:,} of {end['samples']:,}; the kernel skipped {skipped:,}"
+    return f"20 kHz for {seconds:.0f} s: no sample lost by us", measured, not lost
+
+
+def last_event(recording: str) -> Any:
+    report = [str(PYBPFPROF), "report", recording, "--no-summary", "-f", "jsonl", "-o", "-"]
+    with subprocess.Popen(report, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as reader:
+        return json.loads(subprocess.check_output(["tail", "-n", "1"], stdin=reader.stdout))
+
+
 def run(effort: Effort) -> None:
-    header = ["CPython", "stack", "empty program, µs", "pybpfprof, µs", "ratio"]
-    header += ["rate achieved, Hz", "BPF run time, µs"]
-    rows = [measure_row(version, shape, effort) for version in VERSIONS for shape in SHAPES]
-    print_table("Taken from the target by one tick at 10 kHz", header, rows)
+    verdicts = [*against_the_floor(effort), *growth(effort), endurance(effort)]
+    print_targets("Targets for a tick", verdicts)

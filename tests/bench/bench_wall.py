@@ -16,6 +16,7 @@ from harness import (
     WORKLOADS,
     Effort,
     Target,
+    Verdict,
     print_table,
     print_targets,
     python,
@@ -38,7 +39,6 @@ PEER = PY_SPY.with_flags("--idle")
 LINE_UP = (OURS, WALL, PEER)
 
 T = TypeVar("T")
-Verdict = tuple[str, str, bool]
 
 
 def take_turns(effort: Effort, one: Callable[[Profiler], T]) -> dict[Profiler, list[T]]:
@@ -109,7 +109,7 @@ def attaching(effort: Effort) -> None:
     print_table("Attaching in wall mode", header, rows)
 
 
-WARM_UP_S = 0.6  # in which pybpfprof finds the game too fast for its GC watchpoint
+WARM_UP_S = 0.6  # in which pybpfprof finds the game too fast for its GC breakpoint
 
 
 @dataclass(frozen=True)

@@ -49,7 +49,7 @@ class Site:
 
     def cpu_s(self) -> float:
         workers = Path(f"/proc/{self.pid}/task/{self.pid}/children").read_text().split()
-        return sum(usage.cpu_s(int(pid)) for pid in (self.pid, *workers))
+        return sum(usage.cpu_s(int(pid)) for pid in (str(self.pid), *workers))
 
 
 @contextmanager

@@ -18,6 +18,7 @@ ENVS = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "pybpf
 *OTHER_CPUS, TARGET_CPU = sorted(os.sched_getaffinity(0))
 
 Command = Sequence[object]
+Verdict = tuple[str, str, bool]  # a target's claim, what was measured, and whether that meets it
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,10 @@ def spread(values: Iterable[float], digits: int = 1) -> str:
     return f"{middle:,.{digits}f} ({low:,.{digits}f} to {high:,.{digits}f})"
 
 
+def at_most(claim: str, ratios: Sequence[float], limit: float) -> Verdict:
+    return f"{claim}: at most {limit:g}", spread(ratios, 2), statistics.median(ratios) <= limit
+
+
 def hertz(rate_hz: int) -> str:
     return f"{rate_hz // 1000} kHz" if rate_hz >= 1000 else f"{rate_hz} Hz"
 
@@ -83,7 +88,6 @@ def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]
         print(f"| {' | '.join(cells)} |", flush=True)
 
 
-def print_targets(title: str, targets: Iterable[tuple[str, str, bool]]) -> None:
-    """Each target is its claim, what was measured, and whether that meets it."""
+def print_targets(title: str, targets: Iterable[Verdict]) -> None:
     rows = [(claim, measured, "met" if met else "**missed**") for claim, measured, met in targets]
     print_table(title, ("target", "measured", "result"), rows)
