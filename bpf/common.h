@@ -89,7 +89,7 @@ struct unwind_slot {
 };
 
 enum {
-    UNWIND_SLOTS = 256,
+    UNWIND_SLOTS = 1024,
     CODE_SLOTS = 2048,
     WAIT_SITES = 256,
     HASHED_BYTES = 256,

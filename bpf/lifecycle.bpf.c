@@ -1,4 +1,7 @@
-/* Who a task is, and how targets come and go: fork, exec and exit. */
+/* Who a task is, and how targets come and go: fork, exec and exit.
+ *
+ * Programs that take no arguments are raw_tp. For a tp_btf, libbpf loads all of the kernel's types.
+ */
 
 #include "bpf/targets.h"
 
@@ -178,7 +181,7 @@ int on_fork(uint64_t *arguments)
 
 /* An exec renames the task before it maps the new program, and reaches on_exec() only afterwards.
  * In between, the loader would take what it sees for the old image's. */
-SEC("tp_btf/task_rename")
+SEC("raw_tp/task_rename")
 int on_rename(void *context)
 {
     struct task_struct *task = bpf_get_current_task_btf();
@@ -189,7 +192,7 @@ int on_rename(void *context)
     return 0;
 }
 
-SEC("tp_btf/sched_process_exec")
+SEC("raw_tp/sched_process_exec")
 int on_exec(void *context)
 {
     struct record now = {};
@@ -206,7 +209,7 @@ int on_exec(void *context)
     return 0;
 }
 
-SEC("tp_btf/sched_process_exit")
+SEC("raw_tp/sched_process_exit")
 int on_exit(void *context)
 {
     struct record now = {.type = RECORD_THREAD_EXIT};

@@ -142,7 +142,8 @@ __noinline int on_tick(uint64_t timer_ns, uint64_t pc)
     struct target *target = meet_current(&now);
     if (!target || !now.image)
         return 0;
-    uint64_t user_pc = EXTRA(many) ? read_user_call(bpf_get_current_task_btf()).pc : 0;
+    uint64_t user_pc =
+        EXTRA(many) && !target->learned ? read_user_call(bpf_get_current_task_btf()).pc : 0;
     const struct runtime *runtime = current_runtime(target, &now, user_pc);
     target->unfound_ticks += !runtime;
     if (target->unfound_ticks && (runtime || !EXTRA(whole_host)))
@@ -171,16 +172,17 @@ __noinline int on_tick(uint64_t timer_ns, uint64_t pc)
 }
 
 /* Timers and breakpoints share a program, so that the verifier goes through the walker once: that
- * is a good part of the time that we take to start. Only a breakpoint has an address. */
+ * is a good part of the time that we take to start. A breakpoint has a period of one hit, and
+ * for a timer the kernel may leave the context's address unset. */
 SEC("perf_event")
 int on_perf_event(struct perf_context *context)
 {
-    if (context->address) {
-        on_breakpoint(context->address, context->registers[REGISTER_FIRST],
-                      context->registers[REGISTER_SECOND], context->registers[REGISTER_THIRD]);
+    uint64_t pc = context->registers[REGISTER_PC];
+    if (context->sample_period <= 1) {
+        on_breakpoint(pc, context->registers[REGISTER_FIRST], context->registers[REGISTER_SECOND],
+                      context->registers[REGISTER_THIRD]);
         return 0;
     }
-    uint64_t pc = context->registers[REGISTER_PC];
     note_kernel_frames(context, is_kernel_address(pc));
     on_tick(context->sample_period, pc);
     return 0;

@@ -109,7 +109,7 @@ def attaching(effort: Effort) -> None:
     print_table("Attaching in wall mode", header, rows)
 
 
-WARM_UP_S = 0.6  # in which pybpfprof finds the game too fast for its GC breakpoint
+WARM_UP_S = 1.2  # in which pybpfprof finds the game too fast for its GC breakpoint
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,6 @@
 #include "os/clock.h"
 #include "os/linux/kernel_symbols.h"
 
-#define LONGEST_WAIT_NS (250 * NS_PER_MS)
 #define WATERMARK_INTERVAL_NS NS_PER_S
 /* A record is stamped before it is sent, and a hypervisor can hold a CPU up in between. */
 #define WATERMARK_LAG_NS (250 * NS_PER_MS)
@@ -185,7 +184,7 @@ static void each_second(struct bpf_capture *capture, uint64_t now_ns)
     uint64_t watermark_ns = now_ns - WATERMARK_LAG_NS;
     for (size_t i = 0; i < census_count(capture->census); i++) {
         struct subject *subject = census_at(capture->census, i);
-        subject_name_threads(subject, now_ns);
+        subject_name_threads(subject, false, now_ns);
         if (subject->timeline)
             timeline_cut(subject->timeline, watermark_ns);
     }
@@ -207,7 +206,7 @@ static void wait_for_work(struct bpf_capture *capture, uint64_t deadline_ns)
         deadline_ns = MIN(deadline_ns, MIN(subject->next_naming_ns, search_ns));
     }
     uint64_t now_ns = clock_monotonic_ns();
-    uint64_t wait_ns = deadline_ns > now_ns ? MIN(deadline_ns - now_ns, LONGEST_WAIT_NS) : 0;
+    uint64_t wait_ns = deadline_ns > now_ns ? MIN(deadline_ns - now_ns, NS_PER_S - 1) : 0;
     struct pollfd sources[] = {{census_exit_fd(capture->census), POLLIN, 0},
                                {capture->stream.programs->ring_fd, POLLIN, 0}};
     ppoll(sources, COUNT_OF(sources), &(struct timespec){.tv_nsec = (long)wait_ns}, NULL);
@@ -249,7 +248,7 @@ static struct error *bpf_finish(struct capture *base)
     ring_buffer__consume(capture->ring);
     for (size_t i = 0; i < census_count(capture->census); i++) {
         struct subject *subject = census_at(capture->census, i);
-        subject_name_threads(subject, now_ns);
+        subject_name_threads(subject, true, now_ns);
         subject_flush(subject, now_ns);
     }
     report_losses(capture, now_ns);

@@ -5,6 +5,7 @@
 #include <bpf/libbpf.h>
 #include <errno.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/random.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -12,8 +13,10 @@
 #include "base/containers.h"
 #include "base/units.h"
 #include "capture/bpf/host.h"
+#include "capture/bpf/kernel_types.h"
 #include "capture/loops.h"
 #include "capture/unwinding/modules.h"
+#include "os/linux/proc.h"
 #include "plain_sampler.skel.h"
 #include "sampler.skel.h"
 
@@ -150,18 +153,26 @@ _Static_assert(offsetof(struct sampler__bss, controls) ==
                        offsetof(struct plain_sampler__rodata, settings),
                "one skeleton serves both builds");
 
-/* sampler__open(), but of the build without extras (bpf/common.h) where that will do. */
-static struct sampler *open_skeleton(const struct capture_options *options)
+static bool needs_extras(const struct capture_options *options)
 {
-    if (options->reach.subprocesses || reach_is_host_wide(&options->reach) || options->native ||
-        options->kernel || options->opcodes || options->async_aware ||
-        options->mode == MODE_EXCEPTION)
-        return sampler__open();
+    return options->reach.subprocesses || reach_is_host_wide(&options->reach) || options->native ||
+           options->kernel || options->opcodes || options->async_aware ||
+           options->mode == MODE_EXCEPTION;
+}
+
+/* sampler__open(), but of the build without extras (bpf/common.h) where that will do. The kernel's
+ * types are to be in `types_fd` by the time that it is loaded. */
+static struct sampler *open_skeleton(const struct capture_options *options, int types_fd)
+{
+    AUTO(heap) char *types_path = xformat("/proc/self/fd/%d", types_fd);
+    LIBBPF_OPTS(bpf_object_open_opts, how, .btf_custom_path = types_path);
+    if (needs_extras(options))
+        return sampler__open_opts(&how);
     struct sampler *skeleton = xalloc(sizeof(*skeleton));
     int failure = sampler__create_skeleton(skeleton);
     if (!failure) {
         skeleton->skeleton->data = plain_sampler__elf_bytes(&skeleton->skeleton->data_sz);
-        failure = bpf_object__open_skeleton(skeleton->skeleton, NULL);
+        failure = bpf_object__open_skeleton(skeleton->skeleton, &how);
     }
     if (!failure)
         return skeleton;
@@ -177,10 +188,12 @@ struct error *programs_load(const struct capture_options *options, struct progra
     raise_descriptor_limit();
 
     AUTO(programs) struct programs *programs = xalloc(sizeof(*programs));
-    struct sampler *skeleton = programs->skeleton = open_skeleton(options);
+    AUTO(fd) int types_fd = memfd_create("kernel types", MFD_CLOEXEC);
+    struct sampler *skeleton = programs->skeleton = open_skeleton(options, types_fd);
     if (!skeleton)
         return load_error(errno);
     TRY(configure(skeleton, options));
+    TRY(kernel_types_write(bpf_object__btf(skeleton->obj), types_fd));
     if (sampler__load(skeleton) != 0 || sampler__attach(skeleton) != 0) {
         int code = errno;
         TRY(host_check_helpers());

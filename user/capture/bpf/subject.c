@@ -308,22 +308,25 @@ void subject_name_newcomers(struct subject *subject, uint64_t now_ns)
     }
 }
 
-/* A name is usually set as its thread starts. After that, the threads of a crowd take turns. */
+/* A name is usually set as its thread starts. After that it is read now and then, and the threads
+ * of a crowd take turns. */
 static bool is_name_due(struct subject_thread *thread, size_t thread_count)
 {
     enum {
         EAGER_ROUNDS = 2,
+        CALM_ROUNDS = 8,
         NAMES_PER_ROUND = 32,
     };
     uint32_t round = thread->naming_rounds++;
-    return round < EAGER_ROUNDS || (round + thread->id) % (1 + thread_count / NAMES_PER_ROUND) == 0;
+    return round < EAGER_ROUNDS ||
+           (round + thread->id) % MAX(CALM_ROUNDS, thread_count / NAMES_PER_ROUND) == 0;
 }
 
-void subject_name_threads(struct subject *subject, uint64_t now_ns)
+void subject_name_threads(struct subject *subject, bool is_last_chance, uint64_t now_ns)
 {
     for (ptrdiff_t i = 0; i < hmlen(subject->threads); i++) {
         struct subject_thread *thread = &subject->threads[i];
-        if (!thread->seen || !is_name_due(thread, hmlenu(subject->threads)))
+        if (!thread->seen || !(is_name_due(thread, hmlenu(subject->threads)) || is_last_chance))
             continue;
         thread->seen = false;
         AUTO(heap) char *name = read_name(subject, thread->key, thread->ident);

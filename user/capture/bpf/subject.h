@@ -109,5 +109,5 @@ struct subject_thread *subject_thread(struct subject *subject, uint32_t tid);
 /* Tries again, less and less often, for new threads that had no name yet. */
 void subject_name_newcomers(struct subject *subject, uint64_t now_ns);
 
-/* Reads the names of the threads that have been seen since the last call. */
-void subject_name_threads(struct subject *subject, uint64_t now_ns);
+/* Call it each second. It reads again, as that falls due, the names of threads that have run. */
+void subject_name_threads(struct subject *subject, bool is_last_chance, uint64_t now_ns);

@@ -1,0 +1,164 @@
+#include "capture/bpf/kernel_types.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/containers.h"
+#include "capture/bpf/host.h"
+
+/* The kernel's own data, so it is trusted to be well formed. */
+struct excerpt {
+    const char *strings;
+    const struct btf_type **types; /* by id */
+    struct {
+        uint32_t key;
+        int value;
+    } * copies;
+    struct btf *out;
+};
+
+static size_t type_size_bytes(const struct btf_type *type)
+{
+    static const struct {
+        size_t once;
+        size_t each;
+    } extra[32] = {
+        [BTF_KIND_INT] = {sizeof(uint32_t), 0},
+        [BTF_KIND_ARRAY] = {sizeof(struct btf_array), 0},
+        [BTF_KIND_STRUCT] = {0, sizeof(struct btf_member)},
+        [BTF_KIND_UNION] = {0, sizeof(struct btf_member)},
+        [BTF_KIND_ENUM] = {0, sizeof(struct btf_enum)},
+        [BTF_KIND_FUNC_PROTO] = {0, sizeof(struct btf_param)},
+        [BTF_KIND_VAR] = {sizeof(struct btf_var), 0},
+        [BTF_KIND_DATASEC] = {0, sizeof(struct btf_var_secinfo)},
+        [BTF_KIND_DECL_TAG] = {sizeof(uint32_t), 0},
+        [BTF_KIND_ENUM64] = {0, 3 * sizeof(uint32_t)},
+    };
+    return sizeof(*type) + extra[btf_kind(type)].once + extra[btf_kind(type)].each * btf_vlen(type);
+}
+
+static int copy(struct excerpt *excerpt, uint32_t id);
+
+static int copy_composite(struct excerpt *excerpt, const struct btf_type *type)
+{
+    /* Nothing may be added between a struct and its last member. */
+    const struct btf_member *members = btf_members(type);
+    for (uint32_t i = 0; i < btf_vlen(type); i++)
+        copy(excerpt, members[i].type);
+    const char *name = excerpt->strings + type->name_off;
+    int id = btf_is_union(type) ? btf__add_union(excerpt->out, name, type->size)
+                                : btf__add_struct(excerpt->out, name, type->size);
+    for (uint32_t i = 0; i < btf_vlen(type); i++)
+        btf__add_field(excerpt->out, excerpt->strings + members[i].name_off,
+                       copy(excerpt, members[i].type), btf_member_bit_offset(type, i),
+                       btf_member_bitfield_size(type, i));
+    return id;
+}
+
+/* A relocation never follows a pointer, so what one points to is left out. */
+static int copy_anew(struct excerpt *excerpt, const struct btf_type *type)
+{
+    const char *name = excerpt->strings + type->name_off;
+    switch (btf_kind(type)) {
+    case BTF_KIND_STRUCT:
+    case BTF_KIND_UNION:
+        return copy_composite(excerpt, type);
+    case BTF_KIND_PTR:
+        return btf__add_ptr(excerpt->out, 0);
+    case BTF_KIND_ARRAY: {
+        int index = copy(excerpt, btf_array(type)->index_type);
+        int element = copy(excerpt, btf_array(type)->type);
+        return btf__add_array(excerpt->out, index, element, btf_array(type)->nelems);
+    }
+    case BTF_KIND_TYPEDEF:
+        return btf__add_typedef(excerpt->out, name, copy(excerpt, type->type));
+    case BTF_KIND_INT:
+        return btf__add_int(excerpt->out, name, type->size, btf_int_encoding(type));
+    case BTF_KIND_FLOAT:
+        return btf__add_float(excerpt->out, name, type->size);
+    case BTF_KIND_ENUM:
+    case BTF_KIND_ENUM64:
+        return btf__add_enum(excerpt->out, name, type->size);
+    default:
+        return btf_is_mod(type) ? copy(excerpt, type->type) : 0;
+    }
+}
+
+static int copy(struct excerpt *excerpt, uint32_t id)
+{
+    if (id && id < arrlenu(excerpt->types) && hmgeti(excerpt->copies, id) < 0) {
+        int made = copy_anew(excerpt, excerpt->types[id]);
+        hmput(excerpt->copies, id, made);
+    }
+    return hmget(excerpt->copies, id);
+}
+
+static bool is_root(const struct btf_type *type)
+{
+    return type->name_off && (btf_is_composite(type) || btf_is_typedef(type));
+}
+
+static void copy_namesakes(struct excerpt *excerpt, const struct btf *ours)
+{
+    struct {
+        char *key;
+    } *names = NULL;
+    sh_new_arena(names);
+    for (uint32_t id = 1; id < btf__type_cnt(ours); id++) {
+        if (!is_root(btf__type_by_id(ours, id)))
+            continue;
+        AUTO(heap)
+        char *name = xstrdup(btf__name_by_offset(ours, btf__type_by_id(ours, id)->name_off));
+        char *flavour = strstr(name, "___");
+        if (flavour)
+            *flavour = '\0';
+        shputs(names, (__typeof__(*names)){name});
+    }
+    for (uint32_t id = 1; id < arrlenu(excerpt->types); id++)
+        if (is_root(excerpt->types[id]) &&
+            shgeti(names, excerpt->strings + excerpt->types[id]->name_off) >= 0)
+            copy(excerpt, id);
+    shfree(names);
+}
+
+static struct error *read_kernel_types(struct btf_header **out)
+{
+    struct stat status;
+    FILE *file = fopen(HOST_BTF_PATH, "rbe");
+    if (file && fstat(fileno(file), &status) == 0)
+        *out = xalloc((size_t)status.st_size);
+    bool is_read = *out && fread(*out, (size_t)status.st_size, 1, file) == 1;
+    struct error *error =
+        is_read
+            ? NULL
+            : error_new(ERROR_UNSUPPORTED, "cannot read " HOST_BTF_PATH ": %s.", strerror(errno));
+    if (file)
+        fclose(file);
+    return error;
+}
+
+struct error *kernel_types_write(const struct btf *ours, int fd)
+{
+    AUTO(heap) struct btf_header *header = NULL;
+    TRY(read_kernel_types(&header));
+    const char *body = (const char *)header + header->hdr_len;
+    struct excerpt excerpt = {.strings = body + header->str_off, .out = btf__new_empty()};
+    arrput(excerpt.types, NULL);
+    for (size_t at = 0; at < header->type_len; at += type_size_bytes(arrlast(excerpt.types)))
+        arrput(excerpt.types, (const struct btf_type *)(body + header->type_off + at));
+    copy_namesakes(&excerpt, ours);
+
+    uint32_t size_bytes = 0;
+    const void *bytes = btf__raw_data(excerpt.out, &size_bytes);
+    bool written = bytes && write(fd, bytes, size_bytes) == size_bytes;
+    struct error *error =
+        written ? NULL
+                : error_new(ERROR_FAILED, "cannot keep the kernel's types: %s.", strerror(errno));
+    btf__free(excerpt.out);
+    hmfree(excerpt.copies);
+    arrfree(excerpt.types);
+    return error;
+}
