@@ -42,8 +42,12 @@ $(call fuzz_programs,recording folded): $(BUILD)/sanitized/user/native/no_symbol
 $(call fuzz_programs,macho): $(BUILD)/sanitized/user/os/macos/macho.o
 $(call fuzz_programs,pe): $(BUILD)/sanitized/user/os/windows/pe.o
 
-# stb_ds indexes past an array that ends a struct, which only clang minds.
+# stb_ds indexes past an array that ends a struct, and takes offsets from a map that is NULL. Only
+# clang minds. A real access through NULL still crashes.
+ifeq ($(CC),$(CLANG))
+SANITIZE += -fno-sanitize=null
 $(BUILD)/sanitized/user/base/containers.o: SANITIZE += -fno-sanitize=bounds
+endif
 
 # Its searches are of no interest, and would take most of the time.
 $(BUILD)/sanitized/tests/fuzz/heap.o: override CFLAGS := -g
