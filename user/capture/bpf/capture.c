@@ -31,6 +31,7 @@ struct bpf_capture {
     uint64_t losses[LOSS_COUNT]; /* already reported */
     uint64_t samples;            /* as of the last report */
     uint64_t next_watermark_ns;
+    uint64_t drain_until_ns;
     bool said_targets_full;
 };
 
@@ -43,7 +44,22 @@ static uint64_t allowed_period_ns(uint64_t period_ns)
     log_message("sampling at %llu Hz, the kernel's limit. To go faster, raise the sysctl "
                 "kernel.perf_event_max_sample_rate.",
                 (unsigned long long)limit_hz);
-    return NS_PER_S / limit_hz;
+    return (NS_PER_S + limit_hz - 1) / limit_hz;
+}
+
+static int take_record(void *context, void *data, size_t size_bytes)
+{
+    struct bpf_capture *capture = context;
+    translate_record(capture->census, data, size_bytes);
+    return ((const struct record *)data)->time_ns > capture->drain_until_ns ? -EINTR : 0;
+}
+
+/* Takes all that is in the ring now. Left to itself, libbpf would go on for as long as the targets
+ * write faster than we read. */
+static void drain(struct bpf_capture *capture)
+{
+    capture->drain_until_ns = clock_monotonic_ns() + WATERMARK_LAG_NS;
+    ring_buffer__consume(capture->ring);
 }
 
 static struct error *bpf_open(struct capture_options options, struct capture **out)
@@ -66,8 +82,7 @@ static struct error *bpf_open(struct capture_options options, struct capture **o
         TRY(code_maps_open(stream->programs, &stream->code_maps));
     if (options.kernel)
         TRY(kernel_symbols_load(&stream->kernel_symbols));
-    capture->ring =
-        ring_buffer__new(stream->programs->ring_fd, translate_record, capture->census, NULL);
+    capture->ring = ring_buffer__new(stream->programs->ring_fd, take_record, capture, NULL);
     if (!capture->ring)
         return error_new(ERROR_FAILED, "cannot map the ring buffer: %s.", strerror(errno));
     *out = TAKE(base);
@@ -113,13 +128,21 @@ static struct error *bpf_start(struct capture *base, struct sink *sink)
     return NULL;
 }
 
-static void slow_down(struct bpf_capture *capture)
+static void tend_ticks(struct bpf_capture *capture, bool are_too_costly)
 {
     struct controls *controls = capture->stream.programs->controls;
-    controls->period_ns *= 2;
-    log_message("taking stacks this deep used over half of the CPU; going down to %llu Hz.",
-                NS_PER_S / controls->period_ns);
-    ticks_set_period(capture->ticks, controls->period_ns);
+    /* The kernel lowers its limit by itself when interrupts take long. */
+    uint64_t period_ns = allowed_period_ns(controls->period_ns);
+    if (are_too_costly && period_ns < NS_PER_S / 2) {
+        period_ns *= 2;
+        log_message("taking stacks this deep used over half of the CPU; going down to %llu Hz.",
+                    NS_PER_S / period_ns);
+    }
+    if (period_ns != controls->period_ns) {
+        controls->period_ns = period_ns;
+        ticks_set_period(capture->ticks, period_ns);
+    }
+    ticks_tend(capture->ticks);
 }
 
 /* Returns whether more than a tenth of the ticks since the last call were too costly. */
@@ -163,7 +186,7 @@ static void observe_sleepers(struct bpf_capture *capture, bool is_due, uint64_t 
     struct controls *controls = capture->stream.programs->controls;
     bool lost_track = is_due && __atomic_exchange_n(&controls->lost_switches, 0, __ATOMIC_RELAXED);
     if (lost_track)
-        ring_buffer__consume(capture->ring);
+        drain(capture);
     for (size_t i = 0; i < census_count(capture->census); i++) {
         struct subject *subject = census_at(capture->census, i);
         if ((!subject->timeline && !subject->loops) || subject->state != RUNTIME_LIVE)
@@ -188,8 +211,9 @@ static void each_second(struct bpf_capture *capture, uint64_t now_ns)
         if (subject->timeline)
             timeline_cut(subject->timeline, watermark_ns);
     }
-    if (report_losses(capture, now_ns) && stream->programs->controls->period_ns < NS_PER_S / 2)
-        slow_down(capture);
+    bool are_too_costly = report_losses(capture, now_ns);
+    if (capture->ticks)
+        tend_ticks(capture, are_too_costly);
     sink_send(stream->sink, &(struct event){.type = EVENT_WATERMARK, watermark_ns});
     if (definitions_are_full(stream->definitions))
         begin_epoch(capture, now_ns);
@@ -220,10 +244,11 @@ static struct error *bpf_poll(struct capture *base, uint64_t deadline_ns)
     observe_sleepers(capture, false, 0);
     wait_for_work(capture, deadline_ns);
     uint64_t now_ns = clock_monotonic_ns();
-    bool is_due = now_ns >= capture->next_watermark_ns;
+    bool is_due =
+        now_ns >= capture->next_watermark_ns || definitions_are_full(capture->stream.definitions);
     if (is_due)
         observe_sleepers(capture, true, now_ns);
-    ring_buffer__consume(capture->ring);
+    drain(capture);
     for (size_t i = 0; i < census_count(capture->census); i++)
         subject_name_newcomers(census_at(capture->census, i), clock_monotonic_ns());
     TRY(census_tend(capture->census, clock_monotonic_ns()));
@@ -245,7 +270,7 @@ static struct error *bpf_finish(struct capture *base)
     observe_sleepers(capture, true, clock_monotonic_ns());
     uint64_t now_ns = clock_monotonic_ns();
     programs_stop(capture->stream.programs);
-    ring_buffer__consume(capture->ring);
+    drain(capture);
     for (size_t i = 0; i < census_count(capture->census); i++) {
         struct subject *subject = census_at(capture->census, i);
         subject_name_threads(subject, true, now_ns);

@@ -6,8 +6,10 @@
 #include "capture/bpf/definitions.h"
 #include "capture/bpf/gc_watch.h"
 #include "capture/bpf/programs.h"
+#include "capture/frames.h"
 #include "capture/gc_inference.h"
 #include "capture/loops.h"
+#include "capture/ration.h"
 #include "capture/roster.h"
 #include "capture/timeline.h"
 #include "capture/unwinder.h"
@@ -66,6 +68,7 @@ struct subject {
     struct thread_names thread_names;
     uint64_t next_naming_ns; /* when subject_name_newcomers() has work; UINT64_MAX for never */
     struct packages packages;
+    struct ration ration;
     struct unwinder unwinder;  /* with --native */
     struct timeline *timeline; /* in wall mode, once it has been announced with a CPython */
     struct loops *loops;       /* likewise, with --async-aware */

@@ -21,8 +21,9 @@ static void define_code(struct subject *subject, const struct code_record *recor
                 (struct copied_part){data, record->parts[i].size_bytes, record->parts[i].width};
         data += record->parts[i].size_bytes;
     }
-    struct function *function = function_load(process_memory(subject->process),
-                                              &subject->runtime.layout, &record->header, parts);
+    struct function *function =
+        ration_load_function(&subject->ration, process_memory(subject->process),
+                             &subject->runtime.layout, &record->header, parts);
     const char *short_path =
         function->path ? packages_short_path(&subject->packages, subject->process, function->path)
                        : NULL;
