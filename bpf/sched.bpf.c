@@ -116,18 +116,22 @@ static inline void describe_python(struct scratch *scratch, const struct target 
         send_step(scratch, runtime, memo, record->at.stack, true);
 }
 
-/* The loader follows each thread from record to record, so it must hear of one that was lost. */
+/* The loader follows each thread from record to record, so it must hear of one that was lost. It
+ * is enough to see whether it needs waking at every other one. */
 static inline void send_switch(struct thread_memo *memo, void *record, uint64_t size_bytes,
-                               uint32_t *flags)
+                               uint32_t *flags, bool may_wake)
 {
     if (memo->lost_switch)
         *flags |= SAMPLE_AFTER_LOSS;
-    memo->lost_switch = !send(record, size_bytes, false);
+    memo->lost_switch = may_wake
+                            ? !send(record, size_bytes, false)
+                            : bpf_ringbuf_output(&ring, record, size_bytes, BPF_RB_NO_WAKEUP) != 0;
     if (memo->lost_switch)
         note_lost_switch(record);
 }
 
-static inline void leave_cpu(struct task_struct *task, bool preempted)
+/* Returns the time, if it had to read the clock; else 0. */
+static inline uint64_t leave_cpu(struct task_struct *task, bool preempted)
 {
     struct record now = {.type = RECORD_SWITCH_OUT};
     struct target *target = meet_current(&now);
@@ -135,7 +139,7 @@ static inline void leave_cpu(struct task_struct *task, bool preempted)
     struct thread_memo *memo = runtime ? task_memo(task, now.image) : NULL;
     struct scratch *scratch = memo && !memo->exited ? enter_target(target, &now) : NULL;
     if (!scratch)
-        return;
+        return now.time_ns;
 
     struct switch_out_record *record = &scratch->sched.switch_out;
     struct user_call call = read_user_call(task);
@@ -157,7 +161,8 @@ static inline void leave_cpu(struct task_struct *task, bool preempted)
         report_new_code(target, &now);
     describe_python(scratch, target, runtime, memo, call.stack_pointer, record);
     if (is_wall())
-        send_switch(memo, record, sizeof(*record), &record->at.flags);
+        send_switch(memo, record, sizeof(*record), &record->at.flags, true);
+    return now.time_ns;
 }
 
 /* Returns NULL unless `task` is a thread of a Python process that the loader knows of. */
@@ -165,7 +170,8 @@ static inline struct thread_memo *followed_thread(struct task_struct *task, stru
 {
     struct thread_memo *memo = bpf_task_storage_get(&memos, task, NULL, 0);
     if (memo && memo->tid) {
-        *now = (struct record){now->type, memo->image, memo->pid, memo->tid, bpf_ktime_get_ns()};
+        *now = (struct record){now->type, memo->image, memo->pid, memo->tid,
+                               now->time_ns ? now->time_ns : bpf_ktime_get_ns()};
         return memo;
     }
     const struct target *target = task_target(task, now);
@@ -174,9 +180,9 @@ static inline struct thread_memo *followed_thread(struct task_struct *task, stru
     return task_memo(task, now->image);
 }
 
-static inline void enter_cpu(struct task_struct *task)
+static inline void enter_cpu(struct task_struct *task, uint64_t now_ns)
 {
-    struct switch_in_record record = {.head.type = RECORD_SWITCH_IN};
+    struct switch_in_record record = {.head = {.type = RECORD_SWITCH_IN, .time_ns = now_ns}};
     struct thread_memo *memo = followed_thread(task, &record.head);
     if (!memo || memo->exited)
         return;
@@ -186,15 +192,15 @@ static inline void enter_cpu(struct task_struct *task)
         return;
     record.woken_ns = memo->woken_ns;
     memo->woken_ns = memo->awaited_gil = 0;
-    send_switch(memo, &record, sizeof(record), &record.flags);
+    send_switch(memo, &record, sizeof(record), &record.flags, false);
 }
 
 SEC("tp_btf/sched_switch")
 int on_switch(uint64_t *arguments)
 {
     note_kernel_frames(arguments, true);
-    leave_cpu((struct task_struct *)arguments[1], (bool)arguments[0]);
-    enter_cpu((struct task_struct *)arguments[2]);
+    uint64_t now_ns = leave_cpu((struct task_struct *)arguments[1], (bool)arguments[0]);
+    enter_cpu((struct task_struct *)arguments[2], now_ns);
     return 0;
 }
 
