@@ -82,7 +82,8 @@ def with_gevent(parked):
     for i, each in enumerate(kept):
         each.name = f"parked-{i}"
     kept += [gevent.spawn(serve) for _ in range(8)]
-    gevent.sleep(0.01)
+    while steps == 0:  # greenlets start in order, so then all are parked
+        gevent.sleep(0.01)
     print(steps, flush=True)
     while True:
         gevent.socket.wait_read(0)

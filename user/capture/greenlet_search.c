@@ -24,6 +24,7 @@ bool greenlet_search_begin(struct greenlet_search *search, remote_addr interp)
         hmfree(search->known);
         search->known = TAKE(search->met);
     }
+    search->has_seen_all &= !search->is_thorough;
     if (!search->has_seen_all || tracked_has_ended(&search->old))
         tracked_start(&search->old, search->kinds, interp, TRACKED_OLD);
     search->allowance =
@@ -44,7 +45,7 @@ static void meet(struct greenlet_search *search, struct memory *memory, remote_a
         return;
     }
     hmputs(search->met, (struct met_greenlet){object});
-    if (search->wants_hubs || kind_of(search->kinds, memory, object) != KIND_HUB)
+    if (search->is_thorough || kind_of(search->kinds, memory, object) != KIND_HUB)
         arrput(*found, object);
 }
 
@@ -77,7 +78,7 @@ void greenlet_search_step(struct greenlet_search *search, remote_addr **found)
         uint64_t count = MIN(search->allowance, OBJECTS_PER_STEP);
         search->allowance -= count;
         search->goes_on = walk_on(search, &search->old, count, found) && search->allowance;
-        search->has_seen_all |= !search->goes_on;
+        search->has_seen_all |= !search->goes_on && !search->old.missed;
     }
 }
 

@@ -14,7 +14,7 @@ struct greenlet_search {
     struct kinds *kinds;
     struct memory *memory;
     struct page_cache *pages;
-    bool wants_hubs;
+    bool is_thorough; /* each pass looks at every object, and gevent's hubs count too */
 
     bool goes_on;
     bool missed; /* the pass may have left some out */

@@ -10,7 +10,12 @@
 #include "os/clock.h"
 
 #define LONGEST_PASS_NS (20 * NS_PER_S)
+#define RETRY_PAUSE_NS (50 * NS_PER_MS)
 #define NONE SIZE_MAX
+
+enum {
+    PASS_TRIES = 4,
+};
 
 /* What the tasks of one group have in common. Hashed by its bytes, so it has no padding. */
 struct likeness {
@@ -180,10 +185,17 @@ static void append_tree(const struct seen_task *tasks, struct tables *tables, en
 static void read_pass(struct task_reader *reader, int pid, enum task_kind kind)
 {
     uint64_t deadline_ns = clock_monotonic_ns() + LONGEST_PASS_NS;
-    enum task_pass pass = task_reader_begin(reader);
-    bool goes_on = pass == PASS_BEGUN;
-    while (goes_on && clock_monotonic_ns() < deadline_ns)
-        goes_on = task_reader_step(reader);
+    enum task_pass pass = PASS_BEGUN;
+    bool goes_on = false;
+    /* While the collector runs, its lists cannot be followed. */
+    for (int i = 0; !i || (i < PASS_TRIES && !goes_on && task_reader_missed(reader)); i++) {
+        if (i)
+            clock_sleep_ns(RETRY_PAUSE_NS);
+        pass = task_reader_begin(reader);
+        goes_on = pass == PASS_BEGUN;
+        while (goes_on && clock_monotonic_ns() < deadline_ns)
+            goes_on = task_reader_step(reader);
+    }
     if (pass == PASS_IMPOSSIBLE)
         log_message("process %d: " TASKS_IMPOSSIBLE, pid);
     else if (goes_on || task_reader_missed(reader))
@@ -196,6 +208,7 @@ struct snapshot_tasks *snapshot_tasks_read(struct process *process, const struct
                                            struct tables *tables, bool full_filenames)
 {
     struct snapshot_tasks *groups = NULL;
+    bool was_alive = !process_has_exited(process); /* a core never is */
     struct page_cache *pages = page_cache_new();
     for (enum task_kind kind = 0; kind < TASK_KIND_COUNT; kind++) {
         AUTO(task_reader) struct task_reader *reader = NULL;
@@ -210,5 +223,8 @@ struct snapshot_tasks *snapshot_tasks_read(struct process *process, const struct
         append_tree(task_reader_tasks(reader), tables, kind, full_filenames, &groups);
     }
     page_cache_free(pages);
+    if (was_alive && process_has_exited(process))
+        log_message("process %d ended while its tasks were being read, so some are missing.",
+                    process_pid(process));
     return groups;
 }

@@ -51,7 +51,7 @@ struct error *task_reader_new(struct task_source source, struct task_reader **ou
     reader->greenlets = (struct greenlet_search){.kinds = &reader->asyncio.kinds,
                                                  .memory = process_memory(source.process),
                                                  .pages = source.pages,
-                                                 .wants_hubs = source.thorough};
+                                                 .is_thorough = source.thorough};
     TRY(asyncio_init(&reader->asyncio, source.runtime));
     *out = TAKE(reader);
     return NULL;
