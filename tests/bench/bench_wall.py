@@ -17,6 +17,7 @@ from harness import (
     Effort,
     Target,
     Verdict,
+    at_most,
     print_table,
     print_targets,
     python,
@@ -43,39 +44,44 @@ T = TypeVar("T")
 
 def take_turns(effort: Effort, one: Callable[[Profiler], T]) -> dict[Profiler, list[T]]:
     results = defaultdict(list)
-    for _ in range(effort.rounds):
+    for _ in range(2 * effort.rounds):  # these figures lie close to the noise
         for profiler in LINE_UP:
             results[profiler].append(one(profiler))
     return results
 
 
-def print_windows(title: str, results: dict[Profiler, list[Window]]) -> None:
+def print_windows(title: str, results: dict[str, list[Window]]) -> None:
     rows = [
         (
-            profiler.name,
+            name,
             spread((100 * w.stolen_share for w in windows), 2),
             spread((100 * w.cpu_share for w in windows), 2),
         )
-        for profiler, windows in results.items()
+        for name, windows in results.items()
     ]
     print_table(title, ("profiler", "taken from the target, %", "own CPU, %"), rows)
 
 
 def sleeping_threads(effort: Effort) -> list[Verdict]:
     window_s = 2.5 * effort.window_s  # a whole second, since open waits are cut once in each
-    # One sample of py-spy's can outlast the window, so it need only see the window's caller.
-    with busy_target(VERSION, DEPTH, SLEEPERS) as target:
-        results = take_turns(
-            effort,
-            lambda p: measure(
-                replace(p, settle_s=SLEEPERS_READ_S), target, RATE_HZ, window_s, "serve"
-            ),
-        )
+
+    def beside(profiler: Profiler, target: Target, settle_s: float) -> Window:
+        # One sample of py-spy's can outlast the window, so it need only see the window's caller.
+        return measure(replace(profiler, settle_s=settle_s), target, RATE_HZ, window_s, "serve")
+
+    alone, crowded = [], []
+    with busy_target(VERSION, DEPTH) as single, busy_target(VERSION, DEPTH, SLEEPERS) as crowd:
+        for _ in range(2 * effort.rounds):
+            alone.append(beside(WALL, single, WALL.settle_s))
+            crowded.append(beside(WALL, crowd, SLEEPERS_READ_S))
+        peer = [beside(PEER, crowd, SLEEPERS_READ_S) for _ in range(1 + effort.rounds // 3)]
+    results = {f"{WALL.name}, with none": alone, WALL.name: crowded, PEER.name: peer}
     print_windows(f"Beside {SLEEPERS:,} sleeping threads", results)
-    stolen = median(w.stolen_share for w in results[WALL])
-    own = median(w.cpu_share for w in results[WALL])
+    added = [100 * (b.stolen_share - a.stolen_share) for a, b in zip(alone, crowded, strict=True)]
+    own = median(w.cpu_share for w in crowded)
+    claim = f"{SLEEPERS:,} sleepers add under 0.5% to what is taken"
     return [
-        (f"{SLEEPERS:,} sleepers: under 0.5% from the target", f"{stolen:.2%}", stolen < 0.005),
+        (claim, f"{spread(added, 2)} %", median(added) < 0.5),
         (f"{SLEEPERS:,} sleepers: under 1% of a CPU", f"{own:.2%}", own < 0.01),
     ]
 
@@ -181,14 +187,31 @@ def ping_pong(effort: Effort) -> list[Verdict]:
 def collections(effort: Effort) -> list[Verdict]:
     with running([python(VERSION), WORKLOADS / "collecting.py", COLLECTIONS_PER_S]) as target:
         results = take_turns(effort, lambda p: measure(p, target, RATE_HZ, effort.window_s))
-    print_windows(f"With {COLLECTIONS_PER_S:,} collections a second", results)
+    named = {profiler.name: windows for profiler, windows in results.items()}
+    print_windows(f"With {COLLECTIONS_PER_S:,} collections a second", named)
     lost = median(w.stolen_share for w in results[WALL])
     claim = f"{COLLECTIONS_PER_S:,} collections a second: under 2% lost"
     return [(claim, f"{lost:.2%}", lost < 0.02)]
 
 
+def copying(effort: Effort) -> list[Verdict]:
+    """A debug register that watched data would slow every large copy."""
+
+    def copies_per_s() -> float:
+        target.send(effort.window_s / 2)
+        return float(target.receive())
+
+    slowed = []
+    with running([python(VERSION), WORKLOADS / "copying.py"]) as target:
+        for _ in range(effort.rounds):
+            usual = copies_per_s()
+            with attached(OURS, target.pid, RATE_HZ):
+                slowed.append(usual / copies_per_s())
+    return [at_most("time to copy memory, over that with no profiler", slowed, 1.05)]
+
+
 def run(effort: Effort) -> None:
     verdicts = sleeping_threads(effort)
     attaching(effort)
-    verdicts += ping_pong(effort) + collections(effort)
+    verdicts += ping_pong(effort) + collections(effort) + copying(effort)
     print_targets("Targets for wall mode and GC timing", verdicts)
