@@ -106,7 +106,9 @@ static inline remote_addr unwind_restore(struct memory *memory, const struct unw
     remote_addr first = pc_at + 8 - sizeof(saved);
     if (rule->ra_offset && rule->fp_offset && fp_at - first < sizeof(saved) &&
         (fp_at - first) % 8 == 0 && memory_read(memory, first, saved, sizeof(saved))) {
-        registers->fp = saved[(fp_at - first) / 8 % 8];
+        uint64_t index = (fp_at - first) / 8;
+        __asm__ volatile("" : "+r"(index)); /* keeps the bound, which Linux 6.1 must see */
+        registers->fp = saved[index % 8];
         return saved[7];
     }
     if (rule->fp_offset)
