@@ -31,7 +31,8 @@ def recordings(python):
         "host": f"echo 2 >/proc/sys/kernel/perf_event_paranoid; {busy}; "
         f"{AS_NOBODY} pybpfprof record --backend bpf --all -d 2 -f jsonl -o - "
         ">out.jsonl; kill $!",
-        "async": f"{record} --async-aware -- {python} -S /task_steps.py asyncio sleeper >/dev/null",
+        "async": f"{record} --async-aware --native -- {python} -S /task_steps.py "
+        "asyncio sleeper >/dev/null",
     }
 
 

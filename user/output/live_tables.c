@@ -47,6 +47,18 @@ static char *describe_target(const struct reading *reading, const struct live_sc
                                  tables_string(reading->tables, process->python), process->number);
 }
 
+static char *describe_stalls(const struct reading *reading)
+{
+    const struct live_stalls *stalls = &reading->stalls;
+    if (!stalls->count)
+        return xstrdup(stalls->are_sought ? ", Stalls: 0" : "");
+    struct frame frame = tables_frame(reading->tables, stalls->latest_frame);
+    AUTO(heap) char *place = frame.name ? label_frame(reading->tables, frame) : NULL;
+    return xformat(", Stalls: %" PRIu64 ", last %s%s%s", stalls->count,
+                   figure_duration((int64_t)stalls->latest_ns).text, place ? " in " : "",
+                   place ? place : "");
+}
+
 static void add_heading(struct live_tables *tables, const struct reading *reading,
                         const struct live_scope *scope)
 {
@@ -54,14 +66,15 @@ static void add_heading(struct live_tables *tables, const struct reading *readin
     char *lost = reading->lost_ticks ? xformat(", %" PRIu64 " tick%s lost", reading->lost_ticks,
                                                plural(reading->lost_ticks))
                                      : xstrdup("");
+    AUTO(heap) char *stalls = describe_stalls(reading);
     tables->heading[0] = describe_target(reading, scope);
     tables->heading[1] = xformat("Total Samples %" PRIu64 " in %s (%s mode%s)", reading->samples,
                                  figure_duration((int64_t)reading->elapsed_ns).text,
                                  mode_names[reading->mode], lost);
-    tables->heading[2] = xformat("GIL: %.2f%%, Active: %.2f%%, Threads: %" PRIu32 ", GC: %.2f%%",
+    tables->heading[2] = xformat("GIL: %.2f%%, Active: %.2f%%, Threads: %" PRIu32 ", GC: %.2f%%%s",
                                  share(reading, scope->recent.gil_ns),
                                  share(reading, scope->recent.by_state_ns[STATE_RUNNING]),
-                                 scope->threads, share(reading, scope->recent.gc_ns));
+                                 scope->threads, share(reading, scope->recent.gc_ns), stalls);
 }
 
 static char *describe_waits(const struct reading *reading, const struct scope_times *times)

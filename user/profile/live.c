@@ -208,6 +208,8 @@ static struct reading *carry_over(const struct reading *from)
     to->mode = from->mode;
     to->samples = from->samples;
     to->lost_ticks = from->lost_ticks;
+    to->stalls = from->stalls;
+    to->stalls.latest_frame = copy_frame(to->tables, from->tables, from->stalls.latest_frame, true);
     for (size_t i = 0; i < hmlenu(from->scopes); i++) {
         struct live_scope scope = from->scopes[i];
         if (is_gone(from, &scope))
@@ -257,6 +259,17 @@ static void end_interval(struct live *live, uint64_t time_ns)
     live->finished = reading;
 }
 
+static void note_stall(struct live *live, struct interval stall)
+{
+    struct stack top = tables_stack(live->tables, stall.stack);
+    while (top.caller && tables_frame(live->tables, top.frame).kind != FRAME_PYTHON)
+        top = tables_stack(live->tables, top.caller);
+    struct live_stalls *stalls = &live->open->stalls;
+    stalls->count++;
+    stalls->latest_ns = stall.duration_ns;
+    stalls->latest_frame = copy_frame(live->open->tables, live->tables, top.frame, true);
+}
+
 static void take_announcement(struct reading *reading, const struct event *event)
 {
     if (event->type == EVENT_PROCESS && event->process.python[0])
@@ -289,6 +302,7 @@ static void take(struct sink *sink, const struct event *event)
     switch (event->type) {
     case EVENT_START:
         live->open->mode = event->start.mode;
+        live->open->stalls.are_sought = event->start.stall_ns;
         live->start_ns = live->interval_start_ns = time_ns;
         break;
     case EVENT_EPOCH:
@@ -297,6 +311,9 @@ static void take(struct sink *sink, const struct event *event)
         break;
     case EVENT_SAMPLE:
         arrput(live->pending, ((struct timed_sample){time_ns, event->sample}));
+        break;
+    case EVENT_STALL:
+        note_stall(live, event->stall.stall);
         break;
     case EVENT_LOSS:
         if (loss_descriptions[event->loss.reason].class == LOSS_IS_FAULT)

@@ -68,6 +68,12 @@ struct reading {
     uint64_t elapsed_ns;
     uint64_t samples; /* these two are since the start */
     uint64_t lost_ticks;
+    struct live_stalls {
+        bool are_sought;
+        uint64_t count; /* since the start, in all processes */
+        uint64_t latest_ns;
+        frame_id latest_frame; /* the top Python one; 0 where unknown */
+    } stalls;
     struct tables *tables;
     struct live_scope *scopes; /* stb_ds hash maps */
     struct live_place *places;

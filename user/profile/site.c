@@ -23,6 +23,9 @@ static const struct {
     {"/flask/app.py", "wsgi_app", ROLE_SERVES_REQUEST},
     {"/asyncio/events.py", "_run", ROLE_RUNS_EVENT_LOOP},
     {"/asyncio/runners.py", "run", ROLE_RUNS_EVENT_LOOP}, /* uvloop has no frames of its own */
+    {"/uvloop/__init__.py", "run", ROLE_RUNS_EVENT_LOOP},
+    {"/uvicorn/_compat.py", "asyncio_run", ROLE_RUNS_EVENT_LOOP},
+    {"/aiohttp/web.py", "run_app", ROLE_RUNS_EVENT_LOOP},
     {"/concurrent/futures/thread.py", "run", ROLE_RUNS_JOB},
     {"/celery/app/trace.py", "trace_task", ROLE_RUNS_JOB},
     {"/queue.py", "get", ROLE_TAKES_WORK},
