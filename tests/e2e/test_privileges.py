@@ -10,10 +10,12 @@ import pytest
 from harness import BINARY, WORKLOADS, interpreter, run, wait_until
 from natives import build_layers
 from profiles import Profile, names
+from sandbox import child_of
 
 USER = 61001
 SUDO = {**os.environ, "SUDO_UID": str(USER), "SUDO_GID": str(USER)}
 AS_USER = {"user": USER, "group": USER, "extra_groups": []}
+APART = ["unshare", "--pid", "--fork", "--kill-child", "--mount-proc"]
 SPIN = (WORKLOADS / "spin.py").read_text()
 
 CAPABILITIES = subprocess.check_output(["setpriv", "--list-caps"], text=True).split()
@@ -89,6 +91,23 @@ def test_root_does_not_write_into_a_pipe_that_another_user_planted(open_director
     os.chown(path, USER, USER)
     result = run("record", "-o", path, "--", python, "-c", "", status=1)
     assert "belongs to another user" in result.stderr
+
+
+@pytest.mark.parametrize("spool", ["link", "link/new/"])
+def test_the_agent_does_not_follow_another_users_link_to_its_spool(spawn, tmp_path, spool):
+    (tmp_path / "private").mkdir()
+    (tmp_path / "link").symlink_to("private")
+    os.lchown(tmp_path / "link", USER, USER)
+    agent = spawn(*APART, BINARY, "agent", "--spool", f"{tmp_path}/{spool}")
+    assert agent.wait(20) == 1
+    assert "belongs to another user" in agent.stderr.read()
+    assert not list((tmp_path / "private").iterdir())
+
+
+def test_the_agent_gives_up_its_privileges_too(spawn, tmp_path):
+    pid = child_of(spawn(*APART, BINARY, "agent", "--spool", tmp_path / "new/spool"))
+    wait_until(lambda: status(pid)["NoNewPrivs"] == "1")
+    assert held(pid, "CapPrm") - ({"sys_admin"} if IS_PARANOID else set()) == ALWAYS | {"perfmon"}
 
 
 IN_LIBRARY = """

@@ -9,6 +9,7 @@
 #include "base/units.h"
 #include "os/linux/proc.h"
 #include "os/posix/invoker.h"
+#include "os/posix/path.h"
 
 #define UNFINISHED ".pybpfprof-unfinished"
 
@@ -23,13 +24,24 @@ static void give_to_invoker(int fd)
         return; /* it stays ours, which is no reason to do without it */
 }
 
-static void make_parents(const char *path)
+/* Makes each directory on the way that is missing. Returns 0 if that includes the last, EEXIST if
+ * it was there or cannot be reached, or else why it could not be made. */
+static int make_directories(const char *path)
 {
-    for (const char *slash = path; *slash && (slash = strchr(slash + 1, '/'));) {
-        AUTO(heap) char *parent = xformat("%.*s", (int)(slash - path), path);
-        if (slash[strspn(slash, "/")])
-            mkdir(parent, 0755);
+    int code = EEXIST;
+    for (size_t end = strspn(path, "/"); path[end] && (!code || code == EEXIST);) {
+        end += strcspn(path + end, "/");
+        AUTO(heap) char *part = xformat("%.*s", (int)end, path);
+        end += strspn(path + end, "/");
+        struct path_entry entry;
+        AUTO(error) struct error *error = path_entry_find(part, &entry);
+        AUTO(fd) int parent = entry.directory;
+        if (error || entry.exists)
+            code = EEXIST;
+        else
+            code = mkdirat(parent, entry.name, path[end] ? 0755 : 0750) == 0 ? 0 : errno;
     }
+    return code;
 }
 
 static struct error *cannot_write(const char *path, int code)
@@ -38,15 +50,28 @@ static struct error *cannot_write(const char *path, int code)
                      path, strerror(code));
 }
 
+static struct error *open_directory(const char *path, int *out)
+{
+    AUTO(heap) char *inside = xformat("%s/.", path);
+    struct path_entry entry;
+    AUTO(error) struct error *error = path_entry_find(inside, &entry);
+    AUTO(fd) int place = entry.directory;
+    if (error)
+        return error_new(ERROR_FAILED,
+                         "cannot keep files in %s: %s. Give --spool another directory.", path,
+                         error->message);
+    *out = openat(place, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return *out < 0 ? cannot_write(path, errno) : NULL;
+}
+
 struct error *folder_open(const char *path, struct folder **out)
 {
-    make_parents(path);
-    bool is_new = mkdir(path, 0750) == 0;
-    if (!is_new && errno != EEXIST)
-        return cannot_write(path, errno);
-    int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC | (is_new ? O_NOFOLLOW : 0));
-    if (fd < 0)
-        return cannot_write(path, errno);
+    int code = *path ? make_directories(path) : ENOENT;
+    if (code && code != EEXIST)
+        return cannot_write(path, code);
+    bool is_new = !code;
+    int fd = -1;
+    TRY(open_directory(path, &fd));
     AUTO(folder) struct folder *folder = xalloc(sizeof(*folder));
     folder->fd = fd;
     if (is_new)
