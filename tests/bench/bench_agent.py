@@ -80,6 +80,12 @@ def last_pid() -> int:
     return int(Path("/proc/sys/kernel/ns_last_pid").read_text())
 
 
+def heap_mib(pid: int) -> float:
+    """Pages of files come and go with the machine's needs, and could hide a leak."""
+    status = usage.numbers(Path(f"/proc/{pid}/status").read_text())
+    return (status["RssAnon"] + status["VmSwap"]) * KIB / MIB
+
+
 def measure_churn(interval_s: int, part_s: float) -> None:
     with (
         agents(interval_s) as group,
@@ -93,7 +99,7 @@ def measure_churn(interval_s: int, part_s: float) -> None:
             time.sleep(part_s)
             for name, each in group.items():
                 each.metric("up")  # a scrape is part of the cost
-                mib[name].append(usage.memory(each.pid).steady_bytes / MIB)
+                mib[name].append(heap_mib(each.pid))
         elapsed_s, born = time.monotonic() - start, last_pid() - first_pid
         own = {
             name: 100 * (cpu[name] + usage.cpu_s(a.pid)) / elapsed_s for name, a in group.items()
@@ -108,7 +114,7 @@ def measure_churn(interval_s: int, part_s: float) -> None:
                 for name, each in group.items()
             }
 
-    header = ["MiB after", *(f"{part_s * n:g} s" for n in range(1, PARTS + 1))]
+    header = ["MiB of heap after", *(f"{part_s * n:g} s" for n in range(1, PARTS + 1))]
     rows = [[name, *(f"{value:.1f}" for value in values)] for name, values in mib.items()]
     print_table(f"The agent over {born:,} short-lived processes", header, rows)
     targets = []

@@ -211,7 +211,8 @@ def test_loop_stalls_are_those_that_the_program_timed(host):
     long = metric(page, "loop_stall_seconds_count", **labels)
     assert long - metric(page, "loop_stall_seconds_bucket", le=0.1, **labels) >= 3
     seconds = metric(page, "loop_stall_seconds_sum", **labels)
-    assert seconds == pytest.approx(host.stalls["blocked_ns"] / 1e9, rel=0.4)
+    # On a busy machine, a step that is denied a CPU is a stall too.
+    assert 0.9 * host.stalls["blocked_ns"] < seconds * 1e9 < 1.1 * host.stalls["busy_ns"]
 
 
 def report(*words):

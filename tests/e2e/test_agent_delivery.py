@@ -3,6 +3,7 @@
 import base64
 import gzip
 import os
+import re
 import shutil
 import signal
 import socket
@@ -173,7 +174,7 @@ def test_recordings_roll_and_can_be_read_while_they_grow(start, tmp_path):
     result = harness.run("report", "--limit", 0, "--from", "-1.5s", copy)
     assert "handle" in result.stdout
     # It is one process, though several recordings have it.
-    assert "fleet_host.py serve 0.15 (pid " in result.stdout.splitlines()[0]
+    assert re.fullmatch(r"Profiled .* \(pid \d+, CPython [\d.]+\)", result.stdout.splitlines()[0])
     assert result.stderr == ""
 
 

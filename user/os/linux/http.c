@@ -15,6 +15,7 @@
 enum {
     CURL_GLOBAL_ALL = 3,
     CURLOPT_SSL_VERIFYPEER = 64, CURLOPT_NOSIGNAL = 99, CURLOPT_TIMEOUT_MS = 155,
+    CURLOPT_QUICK_EXIT = 322,
     CURLOPT_WRITEDATA = 10001, CURLOPT_URL = 10002, CURLOPT_POSTFIELDS = 10015,
     CURLOPT_USERAGENT = 10018, CURLOPT_HTTPHEADER = 10023, CURLOPT_SSLCERT = 10025,
     CURLOPT_HEADERDATA = 10029, CURLOPT_CAINFO = 10065, CURLOPT_SSLKEY = 10087,
@@ -102,6 +103,8 @@ struct error *http_open(struct http_options options, struct http **out)
                          "libcurl could not start. Check that `curl --version` runs.");
     void *easy = http->easy;
     curl.easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
+    /* Without this, a request that times out waits for its name to be resolved. */
+    curl.easy_setopt(easy, CURLOPT_QUICK_EXIT, 1L);
     curl.easy_setopt(easy, CURLOPT_SSL_VERIFYPEER, 1L);
     curl.easy_setopt(easy, CURLOPT_TIMEOUT_MS, (long)(options.timeout_ns / NS_PER_MS));
     curl.easy_setopt(easy, CURLOPT_USERAGENT, "pybpfprof/" PYBPFPROF_VERSION);

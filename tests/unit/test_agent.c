@@ -1,0 +1,110 @@
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#include <cmocka.h>
+
+#include "agent/parcel.h"
+#include "agent/protocol.h"
+#include "agent/resource.h"
+#include "base/containers.h"
+#include "profile/stitch.h"
+
+static void expect_service(const char *command, const char *cgroup, const char *name)
+{
+    struct process_event process = {
+        .command = command, .python = "3.13.1", .cgroup = cgroup, .container = "", .pod = ""};
+    AUTO(pairs) struct pair *resource = resource_of_process(NULL, &process, NULL);
+    assert_string_equal(pairs_get(resource, SERVICE_NAME), name);
+}
+
+static void test_a_service_is_named_for_its_unit_script_module_or_program(void **state)
+{
+    (void)state;
+    expect_service("python3 app.py", "/system.slice/shop.service", "shop");
+    expect_service("python3 app.py", "/user.slice/user@1000.service", "app");
+    expect_service("/venv/bin/python3.12 -u -X dev -Wignore /srv/manage.py run", "/", "manage");
+    expect_service("python -um celery worker", "/", "celery");
+    expect_service("python -mhttp.server", "/", "http.server");
+    expect_service("python /usr/bin/gunicorn -c conf.py", "/", "gunicorn");
+    expect_service("gunicorn: worker [shop]", "/", "gunicorn");
+    expect_service("python -Sc secret", "/", "python");
+    expect_service("python - secret", "/", "python");
+    expect_service("python -m", "/", "python");
+    expect_service("", "", "unknown_service");
+}
+
+static void test_any_response_is_read_within_its_bounds(void **state)
+{
+    (void)state;
+    unsigned seed = 1;
+    for (int round = 0; round < 20000; round++) {
+        size_t size_bytes = 1 + (size_t)rand_r(&seed) % 12;
+        AUTO(heap) uint8_t *body = xalloc(size_bytes);
+        for (size_t i = 0; i < size_bytes; i++)
+            body[i] = (uint8_t)(rand_r(&seed) % (round % 2 ? 20 : 256));
+        struct cursor whole = {.at = body, .end = body + size_bytes};
+        struct cursor message = otlp_protocol.read_response(round % 3, whole).message;
+        assert_true(!cursor_has_more(&message) || (message.at > body && message.end <= whole.end));
+    }
+}
+
+static void test_a_request_with_any_byte_changed_is_refused(void **state)
+{
+    (void)state;
+    struct parcel sent = {true, "a=b", (const uint8_t *)"x\n\0y", 4}, read;
+    AUTO(array) uint8_t *file = parcel_wrap(sent);
+    for (ptrdiff_t i = 0; i < arrlen(file); i++) {
+        file[i] ^= 1;
+        assert_false(parcel_unwrap(file, &read));
+        file[i] ^= 1;
+    }
+    assert_true(parcel_unwrap(file, &read) && read.is_gzipped);
+    assert_string_equal(read.query, "a=b");
+    assert_int_equal(read.size_bytes, sent.size_bytes);
+    assert_memory_equal(read.body, sent.body, sent.size_bytes);
+}
+
+struct witness {
+    struct sink sink;
+    struct event last;
+};
+
+static void remember(struct sink *sink, const struct event *event)
+{
+    ((struct witness *)sink)->last = *event;
+}
+
+static process_id announce(struct stitch *stitch, const struct witness *witness, process_id id,
+                           const char *command)
+{
+    struct process_event process = {.id = id, .pid = 7, .command = command, .container = ""};
+    sink_send(stitch_sink(stitch), &(struct event){EVENT_PROCESS, .process = process});
+    return witness->last.process.id;
+}
+
+static void test_a_pid_is_one_process_across_recordings_until_it_exits_or_execs(void **state)
+{
+    (void)state;
+    struct witness witness = {.sink.take = remember};
+    AUTO(stitch) struct stitch *stitch = stitch_new(&witness.sink);
+    assert_int_equal(announce(stitch, &witness, 1, "a"), 1);
+    assert_int_equal(announce(stitch, &witness, 2, "a"), 1);
+    sink_send(stitch_sink(stitch), &(struct event){EVENT_EXIT, .exit = {.process = 2}});
+    assert_int_equal(witness.last.exit.process, 1);
+    assert_int_equal(announce(stitch, &witness, 3, "a"), 2);
+    assert_int_equal(announce(stitch, &witness, 4, "b"), 3);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_a_service_is_named_for_its_unit_script_module_or_program),
+        cmocka_unit_test(test_any_response_is_read_within_its_bounds),
+        cmocka_unit_test(test_a_request_with_any_byte_changed_is_refused),
+        cmocka_unit_test(test_a_pid_is_one_process_across_recordings_until_it_exits_or_execs),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
