@@ -14,6 +14,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from typing import ClassVar
 from urllib.request import ProxyHandler, build_opener
 
 import usage
@@ -22,6 +23,7 @@ from usage import KIB, MIB
 
 HOST = [python("3.13"), WORKLOADS / "fleet_host.py"]
 FORKS_A_SECOND = 10
+RATE_HZ, INTERVAL_S = 19, 10
 PARTS = 10
 HOSTS = 10_000
 
@@ -30,50 +32,49 @@ HOSTS = 10_000
 class Agent:
     pid: int
     metrics_url: str
-    spool: Path
 
     def metric(self, name: str) -> float:
         with build_opener(ProxyHandler({})).open(self.metrics_url) as response:
             lines = response.read().decode().splitlines()
         return sum(float(line.split()[-1]) for line in lines if line.startswith(name))
 
-    def output_bytes(self) -> float:
-        kept = sum(path.stat().st_size for path in self.spool.glob("*.pybpf"))
-        return kept + self.metric("pybpfprof_push_bytes_total")
-
 
 class Accepter(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
+    last_bytes: ClassVar[dict[str, int]] = {}
 
     def do_POST(self) -> None:
-        self.rfile.read(int(self.headers["Content-Length"]))
+        body = self.rfile.read(int(self.headers["Content-Length"]))
+        self.last_bytes[self.path.partition("?")[0]] = len(body)
         self.send_response_only(200)
         self.send_header("Content-Length", "0")
         self.end_headers()
 
 
 @contextmanager
-def agent(interval_s: int, *store: str) -> Iterator[Agent]:
+def agent(interval_s: int, *flags: str) -> Iterator[Agent]:
     with tempfile.TemporaryDirectory() as spool:
         words = [str(PYBPFPROF), "agent", "--backend", "bpf", "--interval", str(interval_s)]
-        words += ["--spool", spool, "--metrics", "127.0.0.1:0", *store]
+        words += ["--spool", spool, "--metrics", "127.0.0.1:0", *flags]
         with subprocess.Popen(words, env={}, stderr=subprocess.PIPE, text=True) as process:
             assert process.stderr
             try:
                 serving = next(line for line in process.stderr if "serving" in line)
-                yield Agent(process.pid, serving.split()[-1], Path(spool))
+                yield Agent(process.pid, serving.split()[-1])
             finally:
                 process.terminate()
 
 
 @contextmanager
-def agents(interval_s: int) -> Iterator[dict[str, Agent]]:
+def agents(interval_s: int, *flags: str) -> Iterator[dict[str, Agent]]:
     """One for each way to ship profiles, side by side."""
     with ThreadingHTTPServer(("127.0.0.1", 0), Accepter) as server, ExitStack() as stack:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         url = f"http://127.0.0.1:{server.server_port}"
         stores = {"OTLP": ["--otlp", url], "Pyroscope": ["--pyroscope", url], "recordings": []}
-        yield {name: stack.enter_context(agent(interval_s, *w)) for name, w in stores.items()}
+        yield {
+            name: stack.enter_context(agent(interval_s, *flags, *w)) for name, w in stores.items()
+        }
 
 
 def last_pid() -> int:
@@ -129,25 +130,23 @@ def measure_churn(interval_s: int, part_s: float) -> None:
     print_targets("Targets for the agent", targets)
 
 
-def measure_volume(interval_s: int, intervals: int) -> None:
-    with running([*HOST, "serve", 1]), agents(interval_s) as group:
-        time.sleep(1.5 * interval_s)
-
-        def counts(each: Agent) -> tuple[float, float]:
-            return each.output_bytes(), each.metric("pybpfprof_samples_total")
-
-        before = {name: counts(each) for name, each in group.items()}
-        time.sleep(intervals * interval_s)
-        rows = []
-        for name, each in group.items():
-            size, samples = (
-                (b - a) / intervals for a, b in zip(before[name], counts(each), strict=True)
-            )
-            fleet = HOSTS * size / interval_s
+def measure_volume(cpu_s: float) -> None:
+    """A fixed amount of work, sampled faster, gives as many samples as busy CPUs would in 10 s,
+    however busy the machine is."""
+    rows = []
+    for cpus in (1, 8):
+        rate_hz = round(RATE_HZ * INTERVAL_S * cpus / cpu_s)
+        with agents(3600, "-r", str(rate_hz)) as group:
+            subprocess.run(list(map(str, [*HOST, "burn", cpu_s])), check=True, capture_output=True)
+            time.sleep(0.5)
+            samples = {name: each.metric("pybpfprof_samples_total") for name, each in group.items()}
+        for name, path in {"OTLP": "/v1development/profiles", "Pyroscope": "/ingest"}.items():
+            size = Accepter.last_bytes.pop(path)
+            fleet = HOSTS * size / INTERVAL_S
             figures = f"{size / KIB:.1f}", f"{fleet / MIB:.1f}", f"{fleet * 86400 / MIB / KIB:,.0f}"
-            rows.append([name, f"{samples:.0f}", *figures])
-    header = ("", "samples", "KiB", f"{HOSTS:,} such hosts, MiB a second", "GiB a day")
-    print_table(f"What one busy process gives in {interval_s} s", header, rows)
+            rows.append([name, str(cpus), f"{samples[name]:,.0f}", *figures])
+    header = ("", "busy CPUs", "samples", "KiB", f"{HOSTS:,} hosts, MiB a second", "GiB a day")
+    print_table(f"What a host sends in {INTERVAL_S} s", header, rows)
 
 
 def run(effort: Effort) -> None:
@@ -160,5 +159,5 @@ def run(effort: Effort) -> None:
 if __name__ == "__main__":
     assert os.getpid() == 1, "run it through run.py"
     is_full = sys.argv[1] == "full"
-    measure_churn(*((10, 60) if is_full else (1, 0.5)))
-    measure_volume(*((10, 3) if is_full else (1, 1)))
+    measure_churn(*((INTERVAL_S, 60) if is_full else (1, 0.5)))
+    measure_volume(4 if is_full else 0.5)

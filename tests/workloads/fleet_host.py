@@ -1,6 +1,6 @@
 """A host in a fleet: a service with deep and varied stacks, and processes that come and go.
 
-Usage: fleet_host.py serve SHARE_OF_A_CPU | churn FORKS_A_SECOND
+Usage: fleet_host.py serve SHARE_OF_A_CPU | burn CPU_SECONDS | churn FORKS_A_SECOND
 Prints "ready". For each ten forks, churn also runs a new interpreter as a service of its own.
 """
 
@@ -24,11 +24,13 @@ def handle(source):
     return pprint.pformat(textwrap.wrap(ast.dump(tree)[:2000]))
 
 
-def serve(share):
+def serve(share, cpu_seconds=float("inf")):
     classes = [value for value in vars(argparse).values() if inspect.isclass(value)]
     sources = [inspect.getsource(each) for each in classes if each.__module__ == "argparse"]
     for source in itertools.cycle(sources):
         start = time.process_time()
+        if start > cpu_seconds:
+            return
         handle(source)
         time.sleep((time.process_time() - start) * (1 / share - 1))
 
@@ -48,4 +50,5 @@ def churn(forks_a_second):
 
 if __name__ == "__main__":
     print("ready", flush=True)
-    {"serve": serve, "churn": churn}[sys.argv[1]](float(sys.argv[2]))
+    scenes = {"serve": serve, "burn": lambda seconds: serve(1, seconds), "churn": churn}
+    scenes[sys.argv[1]](float(sys.argv[2]))
