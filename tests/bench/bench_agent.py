@@ -9,6 +9,7 @@ import sys
 import tempfile
 import threading
 import time
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -41,11 +42,11 @@ class Agent:
 
 class Accepter(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
-    last_bytes: ClassVar[dict[str, int]] = {}
+    bytes_by_path: ClassVar[Counter[str]] = Counter()
 
     def do_POST(self) -> None:
         body = self.rfile.read(int(self.headers["Content-Length"]))
-        self.last_bytes[self.path.partition("?")[0]] = len(body)
+        self.bytes_by_path[self.path.partition("?")[0]] += len(body)
         self.send_response_only(200)
         self.send_header("Content-Length", "0")
         self.end_headers()
@@ -136,12 +137,13 @@ def measure_volume(cpu_s: float) -> None:
     rows = []
     for cpus in (1, 8):
         rate_hz = round(RATE_HZ * INTERVAL_S * cpus / cpu_s)
+        Accepter.bytes_by_path.clear()
         with agents(3600, "-r", str(rate_hz)) as group:
             subprocess.run(list(map(str, [*HOST, "burn", cpu_s])), check=True, capture_output=True)
             time.sleep(0.5)
             samples = {name: each.metric("pybpfprof_samples_total") for name, each in group.items()}
         for name, path in {"OTLP": "/v1development/profiles", "Pyroscope": "/ingest"}.items():
-            size = Accepter.last_bytes.pop(path)
+            size = Accepter.bytes_by_path[path]
             fleet = HOSTS * size / INTERVAL_S
             figures = f"{size / KIB:.1f}", f"{fleet / MIB:.1f}", f"{fleet * 86400 / MIB / KIB:,.0f}"
             rows.append([name, str(cpus), f"{samples[name]:,.0f}", *figures])

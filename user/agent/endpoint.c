@@ -76,7 +76,7 @@ static bool set_header(struct endpoint *endpoint, const char *name, const char *
 static struct error *read_text(const char *option, const char *path, char **out)
 {
     FILE *file = fopen(path, "re");
-    AUTO(heap) char *text = xalloc(MAX_FILE_BYTES + 1);
+    char *text = *out = xalloc(MAX_FILE_BYTES + 1);
     size_t size_bytes = file ? fread(text, 1, MAX_FILE_BYTES, file) : 0;
     int code = !file || ferror(file) ? errno : 0;
     if (file)
@@ -87,8 +87,8 @@ static struct error *read_text(const char *option, const char *path, char **out)
     if (size_bytes == MAX_FILE_BYTES || strlen(text) != size_bytes)
         return error_new(ERROR_FAILED, "the file after %s must be UTF-8 text of under 64 KiB.",
                          option);
-    bool has_mark = strncmp(text, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0;
-    *out = xstrdup(text + (has_mark ? strlen(BYTE_ORDER_MARK) : 0));
+    if (strncmp(text, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
+        memset(text, ' ', strlen(BYTE_ORDER_MARK));
     return NULL;
 }
 

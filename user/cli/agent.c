@@ -1,7 +1,11 @@
 #include "agent/agent.h"
 
+#include "base/units.h"
 #include "cli/command.h"
 #include "cli/session.h"
+
+/* The code and stacks of processes that have left are forgotten within two epochs. */
+#define LONGEST_EPOCH_NS (120 * NS_PER_S)
 
 static struct error *sample(struct session *session, struct agent *agent)
 {
@@ -21,6 +25,7 @@ static struct error *run_agent(const struct arguments *given, int *status)
         return error_new(ERROR_USAGE, "the agent has no memory mode. Use `pybpfprof record`");
     struct arguments arguments = *given;
     arguments.capture.reach.all |= !reach_is_host_wide(&given->capture.reach);
+    arguments.capture.longest_epoch_ns = LONGEST_EPOCH_NS;
     arguments.agent.expects_stalls = given->capture.async_aware;
 
     AUTO(session) struct session *session = NULL;

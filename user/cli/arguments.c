@@ -181,11 +181,12 @@ struct error *arguments_parse(const struct command *command, int argc, char **ar
                               struct arguments *out)
 {
     *out = (struct arguments){0};
-    /* Where commands differ on an initial value, this one's comes last. */
-    for (int is_own = 0; is_own <= 1; is_own++)
-        for (const struct cli_option *option = cli_options; option->name; option++)
-            if (option->initial && ((option->commands & command->bit) != 0) == is_own)
-                TRY(apply(option, option->initial, out));
+    for (const struct cli_option *option = cli_options; option->name; option++) {
+        /* A row that repeats a name has an initial value for its own commands alone. */
+        bool is_repeat = option > cli_options && strcmp(option[-1].name, option->name) == 0;
+        if (option->initial && (!is_repeat || (option->commands & command->bit)))
+            TRY(apply(option, option->initial, out));
+    }
     out->mode_given = false;
 
     TRY(read_options(command, argc, argv, out));

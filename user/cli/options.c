@@ -405,11 +405,15 @@ const struct cli_option cli_options[] = {
      .apply = set_stall,
      .help = "how long one callback or one step of a task may keep the event loop; implies "
              "--async-aware (default: 50ms)"},
-    {.name = "backend", .value = "NAME", .initial = "auto", .commands = SAMPLERS | COMMAND_DOCTOR | COMMAND_AGENT,
-     .apply = set_backend,
+    {.name = "backend", .value = "NAME", .initial = "auto",
+     .commands = SAMPLERS | COMMAND_DOCTOR, .apply = set_backend,
      .offer = WORDS(backend_names),
      .help = "bpf; read, which reads from outside and needs no root for a command; or auto, "
              "which takes bpf where it can"},
+    {.name = "backend", .value = "NAME", .initial = "bpf", .commands = COMMAND_AGENT,
+     .apply = set_backend,
+     .offer = {OFFER_WORDS, backend_names + BACKEND_BPF, 1},
+     .help = "a whole host needs bpf"},
     {.name = "nonblocking", .commands = SAMPLERS | COMMAND_DUMP, .flag = FLAG(capture.nonblocking),
      .help = "never pause the target, which only the read backend's sampling does"},
     {.name = "reads", .commands = COMMAND_DOCTOR, .flag = FLAG(compare_reads),

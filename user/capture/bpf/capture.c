@@ -31,6 +31,7 @@ struct bpf_capture {
     uint64_t losses[LOSS_COUNT]; /* already reported */
     uint64_t samples;            /* as of the last report */
     uint64_t next_watermark_ns;
+    uint64_t epoch_start_ns;
     uint64_t drain_until_ns;
     bool said_targets_full;
 };
@@ -120,7 +121,7 @@ static struct error *bpf_start(struct capture *base, struct sink *sink)
                                 .stall_ns = loops_stall_ns(&stream->options)};
     stream->sink = sink;
     stream->roster = roster_new(sink);
-    stream->start_ns = now_ns;
+    stream->start_ns = capture->epoch_start_ns = now_ns;
     sink_send(sink, &(struct event){EVENT_START, now_ns, .start = start});
     roster_begin_epoch(stream->roster, now_ns, definitions_tables(stream->definitions));
     census_begin(capture->census);
@@ -171,6 +172,7 @@ static bool report_losses(struct bpf_capture *capture, uint64_t now_ns)
 static void begin_epoch(struct bpf_capture *capture, uint64_t now_ns)
 {
     struct stream *stream = &capture->stream;
+    capture->epoch_start_ns = now_ns;
     __atomic_add_fetch(&stream->programs->controls->salt, 0x2545f4914f6cdd1dULL, __ATOMIC_SEQ_CST);
     if (stream->code_maps)
         modules_begin_epoch(code_maps_modules(stream->code_maps));
@@ -215,7 +217,9 @@ static void each_second(struct bpf_capture *capture, uint64_t now_ns)
     if (capture->ticks)
         tend_ticks(capture, are_too_costly);
     sink_send(stream->sink, &(struct event){.type = EVENT_WATERMARK, watermark_ns});
-    if (definitions_are_full(stream->definitions))
+    uint64_t longest_ns = stream->options.longest_epoch_ns;
+    if (definitions_are_full(stream->definitions) ||
+        (longest_ns && now_ns - capture->epoch_start_ns >= longest_ns))
         begin_epoch(capture, now_ns);
     capture->next_watermark_ns = now_ns + WATERMARK_INTERVAL_NS;
 }
