@@ -22,20 +22,15 @@ from usage import cpu_s
 PARKED = 10_000
 DUMP_LIMIT_S = 1.0
 CPU_LIMIT_PERCENT = 5.0
-NOISE_PERCENT = 2.0
+NOISE_PERCENT = 1.0
 WARM_UP_S = 0.5
 SUBJECTS = [("3.11", "asyncio"), ("3.14", "asyncio"), ("async/3.12", "gevent")]
 
 
 @dataclass(frozen=True)
 class Window:
-    steps_per_s: float
+    stolen_percent: float
     own_percent: float
-
-
-def steps(target: Target) -> int:
-    target.send("")
-    return int(target.receive())
 
 
 def dump_s(target: Target) -> float:
@@ -56,15 +51,15 @@ def record(target: Target, seconds: float, *flags: str) -> Window:
     with subprocess.Popen([*command, *flags], stdout=quiet, stderr=quiet) as profiler:
         try:
             time.sleep(WARM_UP_S)
-            before = steps(target), cpu_s(profiler.pid), time.monotonic()
-            time.sleep(seconds)
-            after = steps(target), cpu_s(profiler.pid), time.monotonic()
+            before_s = cpu_s(profiler.pid)
+            target.send(seconds)
+            stolen_share = float(target.receive())
+            used_s = cpu_s(profiler.pid) - before_s
         finally:
             profiler.terminate()
     if profiler.returncode:
         raise RuntimeError(f"pybpfprof ended with status {profiler.returncode}")
-    made, used_s, elapsed_s = (end - start for start, end in zip(before, after, strict=True))
-    return Window(made / elapsed_s, 100 * used_s / elapsed_s)
+    return Window(100 * stolen_share, 100 * used_s / seconds)
 
 
 def run(effort: Effort) -> None:
@@ -76,12 +71,12 @@ def run(effort: Effort) -> None:
             for _ in range(effort.rounds):
                 dumps.append(dump_s(target))
                 before = record(target, 2 * effort.window_s)
-                # Long enough for several passes, which are a second or so apart.
+                # Long enough for several passes, which are a few seconds apart.
                 aware = record(target, 10 * effort.window_s, "--async-aware")
                 after = record(target, 2 * effort.window_s)
-                plain_per_s = (before.steps_per_s + after.steps_per_s) / 2
+                plain_percent = (before.stolen_percent + after.stolen_percent) / 2
                 own.append(aware.own_percent)
-                slowdowns.append(100 * (1 - aware.steps_per_s / plain_per_s))
+                slowdowns.append(aware.stolen_percent - plain_percent)
         name = f"{library} on {version.removeprefix('async/')}"
         rows.append((name, spread(dumps, 3), spread(own), spread(slowdowns)))
         for claim, values, limit, unit in (
@@ -94,6 +89,6 @@ def run(effort: Effort) -> None:
                 (f"{name}: {claim} {limit:g}{unit}", f"{value:.2f}{unit}", value < limit)
             )
 
-    header = ("target", "`dump`, s", "`record`'s own CPU, %", "slower than without the option, %")
+    header = ("target", "`dump`, s", "`record`'s own CPU, %", "more taken from the target, %")
     print_table(f"`--async-aware` beside {PARKED:,} parked tasks", header, rows)
     print_targets("Targets for `--async-aware`", targets)

@@ -1,20 +1,29 @@
 """Keeps an event loop busy with short tasks, beside some that are parked.
 
-Usage: busy_tasks.py asyncio|gevent PARKED. It prints how many requests it has served, once it is
-ready and then for each line on stdin.
+Usage: busy_tasks.py asyncio|gevent PARKED. It prints a line when it is ready. For each line
+"SECONDS" on stdin, one more task takes short steps for that long, and prints the share of their
+time that was stolen, as stolen_time.py does.
 """
 
 import asyncio
 import os
 import sys
+import time
 
+import stolen_time
+
+STEP_S = 0.01
 steps = 0
 
 
 def answer():
-    if not os.read(0, 1):
-        os._exit(0)
-    print(steps, flush=True)
+    """Yields between steps."""
+    end = time.monotonic() + float(os.read(0, 100) or os._exit(0))
+    shares = []
+    while time.monotonic() < end:
+        shares.append(stolen_time.stolen_share(*stolen_time.measure(STEP_S)))
+        yield
+    print(sum(shares) / len(shares), flush=True)
 
 
 async def left_leaf():
@@ -60,9 +69,13 @@ async def with_asyncio(parked):
         if i % 10 == 0:
             await asyncio.sleep(0)
     await asyncio.sleep(0)
-    asyncio.get_running_loop().add_reader(0, answer)
-    print(steps, flush=True)
-    await asyncio.Event().wait()
+    asked = asyncio.Event()
+    asyncio.get_running_loop().add_reader(0, asked.set)
+    print("ready", flush=True)
+    while await asked.wait():
+        for _ in answer():
+            await asyncio.sleep(0)
+            asked.clear()
 
 
 def with_gevent(parked):
@@ -84,10 +97,11 @@ def with_gevent(parked):
     kept += [gevent.spawn(serve) for _ in range(8)]
     while steps == 0:  # greenlets start in order, so then all are parked
         gevent.sleep(0.01)
-    print(steps, flush=True)
+    print("ready", flush=True)
     while True:
         gevent.socket.wait_read(0)
-        answer()
+        for _ in answer():
+            gevent.sleep(0.001)
 
 
 if sys.argv[1] == "gevent":
