@@ -5,6 +5,7 @@
 #include "heap.h"
 
 enum {
+    EXPLORED_CALLS = 3,
     EXPLORED_VARIABLES = 16,
     REPR_BYTES = 100,
     /* Each level of nesting may end with a type's name, spelled in escapes. */
@@ -30,11 +31,12 @@ void explore(struct memory *memory, const struct runtime *runtime, struct heap_h
         return;
     AUTO(py_stack) struct py_stack stack = {0};
     py_stack_read(memory, objects.layout, threads->ident, &threads->address, 1, &stack);
-    AUTO(array)
-    struct py_variable *variables =
-        stack.calls ? frame_variables(&objects, &stack.calls->frame) : NULL;
-    for (ptrdiff_t i = 0; i < MIN(arrlen(variables), EXPLORED_VARIABLES); i++)
-        explore_variable(&objects, variables[i]);
+    for (ptrdiff_t call = 0; call < MIN(arrlen(stack.calls), EXPLORED_CALLS); call++) {
+        AUTO(array)
+        struct py_variable *variables = frame_variables(&objects, &stack.calls[call].frame);
+        for (ptrdiff_t i = 0; i < MIN(arrlen(variables), EXPLORED_VARIABLES); i++)
+            explore_variable(&objects, variables[i]);
+    }
 
     for (int with_hints = 0; with_hints < 2; with_hints++) {
         AUTO(heap) char *name = thread_names_find(&hints->names, memory, runtime, threads->ident);

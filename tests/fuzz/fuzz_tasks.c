@@ -4,7 +4,7 @@
 #include "heap.h"
 
 enum {
-    EXPLORED_TASKS = 8,
+    EXPLORED_TASKS = 10,
     EXPLORED_OBJECTS = 32,
 };
 

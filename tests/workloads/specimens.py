@@ -9,8 +9,15 @@ class Box:
         self.size = 3
 
 
+def wait(depth):
+    if depth:
+        return wait(depth - 1)
+    print("ready", flush=True)
+    return sys.stdin.read()
+
+
 def holder(shared, *rest):
-    numbers = [None, True, -5, 2**40, 2**70, 0.1]
+    numbers = [None, True, -5, 2**40, 2**70, 0.1, 1 / 3]
     texts = ("a\n", "\xe9", "\u20ac", "\U0001f600", b"\xff")
     table = {1: (2,), "key": Box}
     table["self"] = table
@@ -18,8 +25,7 @@ def holder(shared, *rest):
     try:
         raise ValueError(lambda: shared)
     except ValueError:
-        print("ready", flush=True)
-        sys.stdin.read()
+        wait(1)
     yield numbers, texts, table, box
 
 

@@ -38,8 +38,15 @@ def park_a_greenlet():
     return parked
 
 
+async def owner():
+    async with asyncio.TaskGroup() as group:
+        group.create_task(leaf())
+
+
 async def main():
     held = [asyncio.create_task(limiter(), name="limiter")]
+    if hasattr(asyncio, "TaskGroup"):
+        held.append(asyncio.create_task(owner()))
     for _ in range(5):
         await asyncio.sleep(0)
     if find_spec("greenlet"):
