@@ -132,7 +132,7 @@ void ticks_set_period(struct ticks *ticks, uint64_t period_ns)
 {
     ticks->period_ns = period_ns;
     for (ptrdiff_t i = 0; i < arrlen(ticks->cpus); i++) {
-        for (size_t timer = 0; timer < arrlenu(ticks->cpus[i].fds); timer++) {
+        for (size_t timer = 0; ticks->cpus[i].fds && timer < COUNT_OF(timer_periods); timer++) {
             uint64_t timer_ns = timer_period_ns(ticks, timer);
             ioctl(ticks->cpus[i].fds[timer], PERF_EVENT_IOC_PERIOD, &timer_ns);
         }
