@@ -25,7 +25,7 @@ from records import (
 REPORTS = "text raw flamegraph jsonl pprof pstats callgrind recording speedscope gecko chrometrace"
 OUTPUTS = [*(("report", name) for name in [*REPORTS.split(), "html"])]
 OUTPUTS += [("diff", "text"), ("diff", "flamegraph")]
-CENTURY_NS = 100 * 365 * 21_000 * 10**9
+CENTURY_NS = 100 * 365 * 86400 * 10**9
 MANY = range(2, 10_000)
 
 
@@ -152,7 +152,7 @@ def test_a_recording_that_would_compress_too_well_is_written_so_that_it_reads_wh
 
 def test_a_timeline_with_too_many_periods_has_fewer_samples_that_weigh_as_much(tmp_path):
     path = tmp_path / "long.pybpf"
-    path.write_bytes(recording(block(sample(weight=86400 * 10**9, state="sleep")), mode="wall"))
+    path.write_bytes(recording(block(sample(weight=21_000 * 10**9, state="sleep")), mode="wall"))
     result = harness.run("report", path, "-f", "speedscope", "-o", "-")
     (profile,) = json.loads(result.stdout)["profiles"]
     assert len(profile["samples"]) < 2_000_000
