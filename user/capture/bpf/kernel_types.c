@@ -1,6 +1,7 @@
 #include "capture/bpf/kernel_types.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -8,6 +9,7 @@
 
 #include "base/containers.h"
 #include "capture/bpf/host.h"
+#include "os/linux/proc.h"
 
 /* The kernel's own data, so it is trusted to be well formed. */
 struct excerpt {
@@ -124,6 +126,11 @@ static void copy_namesakes(struct excerpt *excerpt, const struct btf *ours)
     shfree(names);
 }
 
+static struct error *unreadable(void)
+{
+    return error_new(ERROR_UNSUPPORTED, "cannot read " HOST_BTF_PATH ": %s.", strerror(errno));
+}
+
 static struct error *read_kernel_types(struct btf_header **out)
 {
     struct stat status;
@@ -140,6 +147,13 @@ static struct error *read_kernel_types(struct btf_header **out)
     return error;
 }
 
+/* A limit on the size of files holds for one in memory too. */
+static struct error *offer_whole(int fd)
+{
+    AUTO(fd) int whole = open(HOST_BTF_PATH, O_RDONLY | O_CLOEXEC);
+    return dup3(whole, fd, O_CLOEXEC) < 0 ? unreadable() : NULL;
+}
+
 struct error *kernel_types_write(const struct btf *ours, int fd)
 {
     AUTO(heap) struct btf_header *header = NULL;
@@ -153,12 +167,9 @@ struct error *kernel_types_write(const struct btf *ours, int fd)
 
     uint32_t size_bytes = 0;
     const void *bytes = btf__raw_data(excerpt.out, &size_bytes);
-    bool written = bytes && write(fd, bytes, size_bytes) == size_bytes;
-    struct error *error =
-        written ? NULL
-                : error_new(ERROR_FAILED, "cannot keep the kernel's types: %s.", strerror(errno));
+    bool is_written = bytes && write(fd, bytes, size_bytes) == size_bytes;
     btf__free(excerpt.out);
     hmfree(excerpt.copies);
     arrfree(excerpt.types);
-    return error;
+    return is_written ? NULL : offer_whole(fd);
 }
