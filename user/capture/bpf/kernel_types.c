@@ -138,10 +138,7 @@ static struct error *read_kernel_types(struct btf_header **out)
     if (file && fstat(fileno(file), &status) == 0)
         *out = xalloc((size_t)status.st_size);
     bool is_read = *out && fread(*out, (size_t)status.st_size, 1, file) == 1;
-    struct error *error =
-        is_read
-            ? NULL
-            : error_new(ERROR_UNSUPPORTED, "cannot read " HOST_BTF_PATH ": %s.", strerror(errno));
+    struct error *error = is_read ? NULL : unreadable();
     if (file)
         fclose(file);
     return error;
