@@ -133,6 +133,13 @@ static bool measure_prefixes(struct layout *l)
            l->bytes_data < OBJECT_PREFIX_BYTES;
 }
 
+/* A run (cpython/run.h) takes these as whole words. */
+static bool frame_pointers_are_aligned(const struct layout *l)
+{
+    uint32_t instr = layout_has(l->frame_instr) ? l->frame_instr : 0;
+    return (l->frame_previous | l->frame_code | instr) % 8 == 0;
+}
+
 struct error *layout_for(const struct python_version *version, struct memory *memory,
                          remote_addr runtime, struct layout *out)
 {
@@ -165,7 +172,8 @@ struct error *layout_for(const struct python_version *version, struct memory *me
         if (!row->published)
             set_member(out, row, row->cells[column]);
     bool publishes = layout_has(out->interp_size);
-    if ((publishes && !adopt_published(column, memory, runtime, out)) || !measure_prefixes(out))
+    if ((publishes && !adopt_published(column, memory, runtime, out)) || !measure_prefixes(out) ||
+        !frame_pointers_are_aligned(out))
         return error_new(ERROR_UNSUPPORTED,
                          "cannot read CPython %s: the offsets that it publishes make no sense. "
                          "Upgrade pybpfprof, or report where this build comes from.",
