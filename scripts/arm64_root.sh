@@ -7,7 +7,9 @@ set -euo pipefail
 
 root=$1
 packages=(libc6-dev libbpf-dev libelf-dev libdw-dev libiberty-dev liblzma-dev zlib1g-dev libstb-dev python3 busybox-static)
-[[ -f $root/.packages && $(<"$root/.packages") == "${packages[*]}" ]] && exit
+# Nothing links to libcurl, and the libraries that it needs would slow every boot.
+headers=libcurl4-openssl-dev
+[[ -f $root/.packages && $(<"$root/.packages") == "${packages[*]} $headers" ]] && exit
 
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
@@ -27,20 +29,21 @@ if grep -qx ID=ubuntu /etc/os-release; then
     kernel=linux-image-virtual
 fi
 
-echo "setup: $root: ${packages[*]} $kernel"
+echo "setup: $root: ${packages[*]} $headers $kernel"
 apt-get "${apt[@]}" -qq update
 apt-get "${apt[@]}" -qq install --download-only --no-install-recommends "${packages[@]}"
 image=$(LC_ALL=C apt-cache "${apt[@]}" depends $kernel | sed -n 's/.*Depends: \(linux-image-[0-9]\)/\1/p')
-apt-get "${apt[@]}" -qq download "$image"
+apt-get "${apt[@]}" -qq download "$image" $headers
 
 mkdir -p "$root"
 for package in cache/archives/*.deb; do
     dpkg -x "$package" "$root"
 done
 dpkg --fsys-tarfile ./linux-image-*.deb | tar -x -C "$root" --wildcards './boot/vmlinuz-*'
+dpkg --fsys-tarfile ./"$headers"_*.deb | tar -x -C "$root" ./usr/include
 [[ -e $root/lib ]] || ln -s usr/lib "$root/lib"
 # An absolute link would lead out of the directory.
 find "$root" -type l -lname '/*' -print0 | while IFS= read -rd '' link; do
     ln -sfnr "$root$(readlink "$link")" "$link"
 done
-echo "${packages[*]}" >"$root/.packages"
+echo "${packages[*]} $headers" >"$root/.packages"

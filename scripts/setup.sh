@@ -186,7 +186,8 @@ guest_kernel() {
 
 setup_build() {
     apt_packages gcc make libc6-dev clang 'bpftool|linux-tools-generic' libbpf-dev libelf-dev libdw-dev \
-        libiberty-dev liblzma-dev zlib1g-dev libstb-dev python3
+        libiberty-dev liblzma-dev zlib1g-dev libstb-dev \
+        'libcurl4-openssl-dev|libcurl4-gnutls-dev|libcurl4-nss-dev' python3
 }
 
 setup_lint() {

@@ -1,5 +1,6 @@
 #include "os/linux/http.h"
 
+#include <curl/curl.h>
 #include <dlfcn.h>
 #include <string.h>
 #include <strings.h>
@@ -9,35 +10,16 @@
 #include "base/units.h"
 #include "base/version.h"
 
-/* The little of libcurl's ABI that we use, which is the same in every libcurl.so.4. Stating it here
- * keeps libcurl out of the build. */
+/* libcurl is loaded only for pushing, so only its header is part of the build. */
 /* clang-format off */
-enum {
-    CURL_GLOBAL_ALL = 3,
-    CURLOPT_SSL_VERIFYPEER = 64, CURLOPT_NOSIGNAL = 99, CURLOPT_TIMEOUT_MS = 155,
-    CURLOPT_QUICK_EXIT = 322,
-    CURLOPT_WRITEDATA = 10001, CURLOPT_URL = 10002, CURLOPT_POSTFIELDS = 10015,
-    CURLOPT_USERAGENT = 10018, CURLOPT_HTTPHEADER = 10023, CURLOPT_SSLCERT = 10025,
-    CURLOPT_HEADERDATA = 10029, CURLOPT_CAINFO = 10065, CURLOPT_SSLKEY = 10087,
-    CURLOPT_CAPATH = 10097, CURLOPT_WRITEFUNCTION = 20011, CURLOPT_HEADERFUNCTION = 20079,
-    CURLOPT_POSTFIELDSIZE_LARGE = 30120,
-    CURLINFO_RESPONSE_CODE = 0x200002,
-};
-
-struct curl_message { int kind; void *easy; union { void *other; int result; }; };
-
 #define CURL_FUNCTIONS(F)                                                                          \
-    F(int, global_init, (long)) F(time_t, getdate, (const char *, const time_t *))                 \
-    F(void *, slist_append, (void *, const char *)) F(void, slist_free_all, (void *))              \
-    F(void *, easy_init, (void)) F(void, easy_cleanup, (void *))                                   \
-    F(int, easy_setopt, (void *, int, ...)) F(int, easy_getinfo, (void *, int, ...))               \
-    F(const char *, easy_strerror, (int))                                                          \
-    F(void *, multi_init, (void)) F(int, multi_cleanup, (void *))                                  \
-    F(int, multi_add_handle, (void *, void *)) F(int, multi_remove_handle, (void *, void *))       \
-    F(int, multi_perform, (void *, int *)) F(struct curl_message *, multi_info_read, (void *, int *))
+    F(global_init) F(getdate) F(slist_append) F(slist_free_all)                                    \
+    F(easy_init) F(easy_cleanup) F(easy_setopt) F(easy_getinfo) F(easy_strerror)                   \
+    F(multi_init) F(multi_cleanup) F(multi_add_handle) F(multi_remove_handle) F(multi_perform)     \
+    F(multi_info_read)
 /* clang-format on */
 
-#define DECLARE(result, name, parameters) result(*name) parameters;
+#define DECLARE(name) typeof(curl_##name) *(name);
 static struct {
     CURL_FUNCTIONS(DECLARE)
 } curl;
@@ -47,9 +29,9 @@ enum {
 };
 
 struct http {
-    void *multi; /* keeps the connection between requests */
-    void *easy;
-    void *headers;
+    CURLM *multi; /* keeps the connection between requests */
+    CURL *easy;
+    struct curl_slist *headers;
     struct http_response response;
 };
 
@@ -57,8 +39,7 @@ static struct error *load_library(void)
 {
     void *library = dlopen("libcurl.so.4", RTLD_NOW);
     bool is_whole = library;
-#define LOAD(result, name, parameters)                                                             \
-    is_whole = is_whole && (curl.name = dlsym(library, "curl_" #name));
+#define LOAD(name) is_whole = is_whole && (curl.name = dlsym(library, "curl_" #name));
     CURL_FUNCTIONS(LOAD)
     if (!is_whole)
         return error_new(ERROR_UNSUPPORTED,
@@ -97,14 +78,16 @@ struct error *http_open(struct http_options options, struct http **out)
 {
     TRY(load_library());
     AUTO(http) struct http *http = xalloc(sizeof(*http));
-    if (curl.global_init(CURL_GLOBAL_ALL) != 0 || !(http->multi = curl.multi_init()) ||
+    if (curl.global_init(CURL_GLOBAL_ALL) != CURLE_OK || !(http->multi = curl.multi_init()) ||
         !(http->easy = curl.easy_init()))
         return error_new(ERROR_FAILED,
                          "libcurl could not start. Check that `curl --version` runs.");
-    void *easy = http->easy;
+    CURL *easy = http->easy;
     curl.easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
+#if CURL_AT_LEAST_VERSION(7, 87, 0)
     /* Without this, a request that times out waits for its name to be resolved. */
     curl.easy_setopt(easy, CURLOPT_QUICK_EXIT, 1L);
+#endif
     curl.easy_setopt(easy, CURLOPT_SSL_VERIFYPEER, 1L);
     curl.easy_setopt(easy, CURLOPT_TIMEOUT_MS, (long)(options.timeout_ns / NS_PER_MS));
     curl.easy_setopt(easy, CURLOPT_USERAGENT, "pybpfprof/" PYBPFPROF_VERSION);
@@ -134,7 +117,7 @@ void http_post(struct http *http, const char *url, char *const *headers, size_t 
     curl.easy_setopt(http->easy, CURLOPT_URL, url);
     curl.easy_setopt(http->easy, CURLOPT_HTTPHEADER, http->headers);
     curl.easy_setopt(http->easy, CURLOPT_POSTFIELDS, body);
-    curl.easy_setopt(http->easy, CURLOPT_POSTFIELDSIZE_LARGE, (int64_t)size_bytes);
+    curl.easy_setopt(http->easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)size_bytes);
     curl.multi_add_handle(http->multi, http->easy);
 }
 
@@ -142,13 +125,13 @@ const struct http_response *http_advance(struct http *http)
 {
     int count = 0;
     curl.multi_perform(http->multi, &count);
-    const struct curl_message *done = curl.multi_info_read(http->multi, &count);
+    const CURLMsg *done = curl.multi_info_read(http->multi, &count);
     if (!done)
         return NULL;
     long status = 0;
     curl.easy_getinfo(http->easy, CURLINFO_RESPONSE_CODE, &status);
     http->response.status = status >= 200 ? (int)status : 0;
-    http->response.failure = curl.easy_strerror(done->result);
+    http->response.failure = curl.easy_strerror(done->data.result);
     curl.multi_remove_handle(http->multi, http->easy);
     return &http->response;
 }
