@@ -3,6 +3,8 @@
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include <cmocka.h>
 
@@ -10,6 +12,7 @@
 #include "agent/protocol.h"
 #include "agent/resource.h"
 #include "base/containers.h"
+#include "os/linux/folder.h"
 #include "profile/stitch.h"
 
 static void expect_service(const char *command, const char *cgroup, const char *name)
@@ -98,6 +101,36 @@ static void test_a_pid_is_one_process_across_recordings_until_it_exits_or_execs(
     assert_int_equal(announce(stitch, &witness, 4, "b"), 3);
 }
 
+static struct {
+    const char *path;
+    off_t size_bytes; /* of the file that was synced while nothing was at `path` */
+} syncing;
+
+/* Takes the place of the C library's, since a test cannot cut the power. */
+int fsync(int fd)
+{
+    struct stat file;
+    if (syncing.path && access(syncing.path, F_OK) != 0 && fstat(fd, &file) == 0)
+        syncing.size_bytes = file.st_size;
+    return 0;
+}
+
+static void test_a_request_is_synced_whole_before_it_has_its_name(void **state)
+{
+    (void)state;
+    char directory[] = "/tmp/pybpfprof-XXXXXX";
+    assert_non_null(mkdtemp(directory));
+    AUTO(heap) char *path = xformat("%s/request", directory);
+    AUTO(folder) struct folder *folder = NULL;
+    assert_null(folder_open(directory, &folder));
+    syncing.path = path;
+    assert_true(folder_put(folder, "request", "whole", 5));
+    syncing.path = NULL;
+    assert_int_equal(unlink(path), 0);
+    assert_int_equal(rmdir(directory), 0);
+    assert_int_equal(syncing.size_bytes, 5);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -105,6 +138,7 @@ int main(void)
         cmocka_unit_test(test_any_response_is_read_within_its_bounds),
         cmocka_unit_test(test_a_request_with_any_byte_changed_is_refused),
         cmocka_unit_test(test_a_pid_is_one_process_across_recordings_until_it_exits_or_execs),
+        cmocka_unit_test(test_a_request_is_synced_whole_before_it_has_its_name),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

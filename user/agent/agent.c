@@ -43,6 +43,7 @@ static void ship_batch(struct agent *agent, uint64_t time_ns)
     for (ptrdiff_t i = 0; i < arrlen(parcels); i++)
         agent_spool_put(agent->spool, protocol->extension, batch->profile->start.unix_time_ns,
                         parcels[i]);
+    agent_spool_sync(agent->spool);
 }
 
 /* An interval ends at the watermark that is nearest to its due time. */

@@ -137,6 +137,11 @@ void agent_spool_put(struct agent_spool *spool, const char *extension, uint64_t 
         }
 }
 
+void agent_spool_sync(struct agent_spool *spool)
+{
+    folder_sync(spool->folder);
+}
+
 static uint8_t *load(const struct agent_spool *spool, const struct entry *entry)
 {
     uint8_t *bytes = NULL;
@@ -178,6 +183,7 @@ size_t agent_spool_settle(struct agent_spool *spool, const char *extension)
         remove_at(spool, i);
         spool->account.dropped[DROP_UNWRITABLE]++;
     }
+    agent_spool_sync(spool);
     return count;
 }
 

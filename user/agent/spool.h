@@ -33,6 +33,9 @@ struct error *agent_spool_open(const char *path, uint64_t size_bytes, uint64_t a
 void agent_spool_put(struct agent_spool *spool, const char *extension, uint64_t unix_ns,
                      uint8_t *bytes);
 
+/* Makes what was put outlive a power cut. */
+void agent_spool_sync(struct agent_spool *spool);
+
 /* Returns the oldest file of a kind as an stb_ds array, and a number for it that is never 0. With
  * no such file it returns NULL and 0, and with one that is empty or unreadable only the number. */
 uint8_t *agent_spool_oldest(struct agent_spool *spool, const char *extension, uint64_t *number);

@@ -120,7 +120,8 @@ FILE *folder_read(const struct folder *folder, const char *name)
 bool folder_put(const struct folder *folder, const char *name, const void *bytes, size_t size_bytes)
 {
     FILE *file = folder_create(folder, UNFINISHED);
-    bool is_written = file && fwrite(bytes, 1, size_bytes, file) == size_bytes;
+    bool is_written = file && fwrite(bytes, 1, size_bytes, file) == size_bytes &&
+                      fflush(file) == 0 && (fsync(fileno(file)) == 0 || errno == EINVAL);
     is_written &= file && fclose(file) == 0;
     if (is_written && renameat(folder->fd, UNFINISHED, folder->fd, name) == 0)
         return true;
@@ -128,6 +129,11 @@ bool folder_put(const struct folder *folder, const char *name, const void *bytes
     folder_remove(folder, UNFINISHED);
     errno = code;
     return false;
+}
+
+void folder_sync(const struct folder *folder)
+{
+    fsync(folder->fd);
 }
 
 void folder_remove(const struct folder *folder, const char *name)

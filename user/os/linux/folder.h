@@ -25,6 +25,9 @@ FILE *folder_read(const struct folder *folder, const char *name);
 bool folder_put(const struct folder *folder, const char *name, const void *bytes,
                 size_t size_bytes);
 
+/* Makes the names of the files that were put outlive a power cut. */
+void folder_sync(const struct folder *folder);
+
 void folder_remove(const struct folder *folder, const char *name);
 
 void folder_free(struct folder *folder);
