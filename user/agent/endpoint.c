@@ -6,6 +6,7 @@
 #include <strings.h>
 
 #include "base/containers.h"
+#include "base/log.h"
 #include "base/units.h"
 
 #define DEFAULT_TIMEOUT_NS (10 * NS_PER_S)
@@ -14,6 +15,7 @@
 enum {
     MAX_FILE_BYTES = 64 << 10,
     SHORTEST_SECRET = 4,
+    GRPC_PORT = 4317,
 };
 
 /* An empty variable counts as unset. */
@@ -33,6 +35,23 @@ static const char *otlp_variable(const struct endpoint *endpoint, const char *su
     return variable(specific) ? variable(specific) : variable(general);
 }
 
+/* libcurl would take an empty port for 80, and would name a bad one only at each push. */
+static struct error *check_port(const char *host, size_t length)
+{
+    const char *colon = memrchr(host, ':', length), *end = host + length;
+    if (!colon || end[-1] == ']')
+        return NULL;
+    unsigned long port = strtoul(colon + 1, NULL, 10);
+    if (colon == host || colon + 1 + strspn(colon + 1, "0123456789") != end || !port ||
+        port > UINT16_MAX)
+        return error_new(ERROR_USAGE, "the store's URL needs a host before its colon, and a port "
+                                      "from 1 to 65535 after it");
+    if (port == GRPC_PORT)
+        log_message("port 4317 is usually for gRPC, which the agent does not speak. A Collector "
+                    "takes HTTP on 4318.");
+    return NULL;
+}
+
 /* Adds the protocol's path to a base URL, unless it is there or the URL `is_whole`. */
 static struct error *set_url(struct endpoint *endpoint, const char *given, bool is_whole)
 {
@@ -46,6 +65,7 @@ static struct error *set_url(struct endpoint *endpoint, const char *given, bool 
     if (host == path || strchr(path, '@') || strpbrk(url, "# \t\r\n"))
         return error_new(ERROR_USAGE, "the store's URL needs a host, and percent-encoding for any "
                                       "space, #, /, ? or @ in a password, a path or a query");
+    TRY(check_port(host, (size_t)(path - host)));
     endpoint->name = xformat("%.*s%.*s", (int)scheme, url, (int)(path - host), host);
 
     const char *query = path + strcspn(path, "?"), *end = query, *suffix = endpoint->protocol->path;

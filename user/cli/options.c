@@ -69,13 +69,19 @@ static struct error *set_delay(struct arguments *arguments, const char *value)
     return arguments->delay_ns ? NULL : error_new(ERROR_USAGE, "give a time, like 1 or 10s");
 }
 
+/* A duration without one is in seconds, which for some options is not what people mean. */
+static bool has_time_unit(const char *value)
+{
+    return strpbrk(value, "smhdSMHD");
+}
+
 static struct error *set_stall(struct arguments *arguments, const char *value)
 {
     struct capture_options *capture = &arguments->capture;
     TRY(value_duration(value, &capture->stall_ns));
     if (!capture->stall_ns)
         return error_new(ERROR_USAGE, "give a time, like 20ms");
-    if (!strpbrk(value, "smhSMH") && capture->stall_ns >= 5 * NS_PER_S)
+    if (!has_time_unit(value) && capture->stall_ns >= 5 * NS_PER_S)
         return error_new(ERROR_USAGE, "that could be seconds or milliseconds. Give a unit: 50ms");
     capture->async_aware = true;
     return NULL;
@@ -304,6 +310,8 @@ static struct error *set_interval(struct arguments *arguments, const char *value
 static struct error *set_timeout(struct arguments *arguments, const char *value)
 {
     TRY(value_duration(value, &arguments->agent.timeout_ns));
+    if (!has_time_unit(value) && arguments->agent.timeout_ns >= 500 * NS_PER_S)
+        return error_new(ERROR_USAGE, "that could be seconds or milliseconds. Give a unit: 10s");
     return arguments->agent.timeout_ns ? NULL : error_new(ERROR_USAGE, "give a time, like 10s");
 }
 
@@ -314,7 +322,10 @@ static struct error *set_spool_size(struct arguments *arguments, const char *val
 
 static struct error *set_spool_age(struct arguments *arguments, const char *value)
 {
-    return value_duration(value, &arguments->agent.spool_age_ns);
+    TRY(value_duration(value, &arguments->agent.spool_age_ns));
+    if (!has_time_unit(value))
+        return error_new(ERROR_USAGE, "that could be seconds, hours or days. Give a unit: 24h");
+    return NULL;
 }
 
 static const char *const diff_formats[] = {"text", "flamegraph"};
