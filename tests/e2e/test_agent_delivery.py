@@ -15,6 +15,7 @@ from email.utils import formatdate
 import pytest
 
 import harness
+import records
 from harness import BINARY, ROOT, WORKLOADS, wait_until
 from sandbox import Sandbox, child_of
 from stores import BARE, HANG, RESET, Agent, Decoder, Reply, Store, gaps_ns, metric, weight_under
@@ -176,6 +177,26 @@ def test_recordings_roll_and_can_be_read_while_they_grow(start, tmp_path):
     # It is one process, though several recordings have it.
     assert re.fullmatch(r"Profiled .* \(pid \d+, CPython [\d.]+\)", result.stdout.splitlines()[0])
     assert result.stderr == ""
+
+
+@pytest.mark.parametrize(
+    ("words", "samples"),
+    [
+        ("--from 01:47 --to 01:48", 1),
+        ("--from 01:47 --to 01:55", 2),
+        ("--from 01:47", 2),
+        ("--from 2001-09-09T01:47 --to 01:55", 3),
+    ],
+)
+def test_a_time_of_day_is_the_latest_in_a_full_spool(tmp_path, monkeypatch, words, samples):
+    """Both days begin at 01:46:40 UTC, and have a sample each minute."""
+    monkeypatch.setenv("TZ", "UTC")
+    for day, minutes in enumerate([3, 2]):
+        later = records.block(records.sample(after_ns=60 * 10**9) * minutes)
+        content = records.recording(later, unix_ns=10**18 + day * 86400 * 10**9)
+        (tmp_path / f"agent-{day}.pybpf").write_bytes(content)
+    result = harness.run("report", *words.split(), "-f", "raw", "-o", "-", tmp_path)
+    assert sum(int(line.split()[-1]) for line in result.stdout.splitlines()) == samples
 
 
 def test_a_bad_file_in_a_directory_hides_no_other(tmp_path):

@@ -13,6 +13,7 @@
 #define EXTENSION ".pybpf"
 /* The agent's recordings follow each other, and overlap by less than this. */
 #define OVERLAP_NS (2 * NS_PER_S)
+#define DAY_NS (86400 * NS_PER_S)
 
 struct span {
     struct sink sink;
@@ -97,6 +98,28 @@ static struct error *add_date(struct moment *moment, uint64_t start_ns, uint64_t
     return NULL;
 }
 
+/* A full spool has a little over a day, so it has the last few minutes' times of day twice. People
+ * mean the latest --from, and the --to that follows it. */
+static struct error *add_dates(struct selection_request *request, uint64_t start_ns,
+                               uint64_t end_ns)
+{
+    struct moment *from = &request->from, *to = &request->to;
+    bool is_long = end_ns > start_ns + DAY_NS;
+    uint64_t last_day_ns = is_long ? end_ns - DAY_NS + 1 : start_ns;
+    bool is_from_of_day = from->kind == MOMENT_OF_DAY, is_to_of_day = to->kind == MOMENT_OF_DAY;
+    TRY(add_date(from, is_from_of_day ? last_day_ns : start_ns, end_ns));
+    if (is_long && is_to_of_day && from->kind)
+        TRY(add_date(to, from->ns + 1, MAX(MIN(from->ns + DAY_NS, end_ns), from->ns + 1)));
+    else
+        TRY(add_date(to, is_to_of_day ? last_day_ns : start_ns, end_ns));
+    if (is_long && (is_from_of_day || is_to_of_day)) {
+        AUTO(heap) char *date = moment_spell(is_from_of_day ? from->ns : to->ns);
+        log_message("the recordings span over a day, and %s is taken as %s",
+                    is_from_of_day ? "--from" : "--to", date);
+    }
+    return NULL;
+}
+
 /* A day's recordings are too many to read for three minutes of them. */
 static struct error *narrow(struct archive *archive, const uint64_t *starts)
 {
@@ -104,8 +127,7 @@ static struct error *narrow(struct archive *archive, const uint64_t *starts)
     TRY(measure(arrlast(archive->paths), true, &last));
     uint64_t end_ns = last.start_unix_ns + last.duration_ns;
     struct selection_request *request = &archive->request;
-    TRY(add_date(&request->from, starts[0], end_ns));
-    TRY(add_date(&request->to, starts[0], end_ns));
+    TRY(add_dates(request, starts[0], end_ns));
     uint64_t from_ns = request->from.kind ? request->from.ns : 0;
     uint64_t to_ns = request->to.kind ? request->to.ns : UINT64_MAX;
     /* The message on times that miss is about the whole. */
