@@ -54,10 +54,6 @@ static void explore_asyncio(struct asyncio *asyncio, struct memory *memory,
         explore_task(asyncio, memory, tasks[i]);
     if (threads)
         explore_step(asyncio, memory, threads->address);
-    AUTO(py_stack) struct py_stack stack = {0};
-    if (threads &&
-        py_stack_read(memory, &runtime->layout, threads->ident, &threads->address, 1, &stack))
-        asyncio_running_task(asyncio, memory, &stack);
 }
 
 static void explore_greenlets(struct kinds *kinds, struct memory *memory, remote_addr interp,

@@ -6,7 +6,6 @@
 enum {
     MAX_TASKS = 1 << 20,
     MAX_SET_SLOTS = 8 * MAX_TASKS,
-    MAX_LOOP_ENTRIES = 4096,
     MAX_NAME_LENGTH = 256,
     MAX_STRUCT_BYTES = 4096,
     MAX_INTERP_BYTES = 16 << 20,
@@ -193,25 +192,6 @@ remote_addr *asyncio_tasks(struct asyncio *asyncio, struct memory *memory,
     }
     addresses_sort(tasks);
     return tasks;
-}
-
-remote_addr asyncio_running_task(struct asyncio *asyncio, struct memory *memory,
-                                 const struct py_stack *stack)
-{
-    struct objects objects = {memory, &asyncio->kinds.layout};
-    if (layout_has(asyncio->places.thread_running_task))
-        return object_field(&objects, stack->thread.address, asyncio->places.thread_running_task);
-
-    struct py_dict current = dict_open(&objects, asyncio->places.current_tasks);
-    for (uint32_t index = 0; index < MIN(current.count, MAX_LOOP_ENTRIES); index++) {
-        remote_addr task = dict_entry(&objects, &current, index).value;
-        remote_addr frame =
-            coroutine_frame(&asyncio->kinds, memory, asyncio_task_coroutine(asyncio, memory, task));
-        for (ptrdiff_t i = 0; frame && i < arrlen(stack->calls); i++)
-            if (stack->calls[i].frame.address == frame)
-                return task;
-    }
-    return 0;
 }
 
 bool asyncio_is_pending(struct asyncio *asyncio, struct memory *memory, remote_addr future)

@@ -66,10 +66,6 @@ bool asyncio_adopt(struct asyncio *asyncio, struct memory *memory, const struct 
 remote_addr *asyncio_tasks(struct asyncio *asyncio, struct memory *memory,
                            const struct py_thread *threads, bool *whole);
 
-/* The task in whose step the thread is, or 0. `stack` is that thread's. */
-remote_addr asyncio_running_task(struct asyncio *asyncio, struct memory *memory,
-                                 const struct py_stack *stack);
-
 /* Whether it is a future or a task, and is not done. */
 bool asyncio_is_pending(struct asyncio *asyncio, struct memory *memory, remote_addr future);
 

@@ -64,7 +64,8 @@ static remote_addr bare_values(const struct objects *objects, remote_addr object
     return (uint8_t)object_field(objects, values, layout->values_valid) ? values : 0;
 }
 
-struct py_dict dict_of_attributes(const struct objects *objects, remote_addr object)
+/* What vars(object) would hold, though there may be no dict object for it. */
+static struct py_dict dict_of_attributes(const struct objects *objects, remote_addr object)
 {
     const struct layout *layout = objects->layout;
     remote_addr type = object_field(objects, object, layout->object_type);

@@ -17,9 +17,6 @@ struct py_dict {
 
 struct py_dict dict_open(const struct objects *objects, remote_addr dict);
 
-/* What vars(object) would hold, though there may be no dict object for it. */
-struct py_dict dict_of_attributes(const struct objects *objects, remote_addr object);
-
 struct dict_entry {
     remote_addr key;
     remote_addr value; /* 0 if the entry is not in use */

@@ -5,7 +5,7 @@
 
 /* Reading targets and writing files are always kept. */
 struct privilege_needs {
-    bool uses_bpf;        /* programs that are loaded already, and watchpoints */
+    bool uses_bpf;        /* programs that are loaded already, and breakpoints */
     bool signals_command; /* which may run as another user */
     bool acts_as_targets; /* to open the files that they name */
 };

@@ -221,11 +221,6 @@ static uint8_t *encode(const struct profile *profile, struct output_options opti
     return file;
 }
 
-uint8_t *pprof_encode(const struct profile *profile, struct output_options options)
-{
-    return encode(profile, options, false);
-}
-
 uint8_t *pprof_encode_for_store(const struct profile *profile)
 {
     return encode(profile, (struct output_options){.merge_processes = true}, true);
@@ -233,7 +228,7 @@ uint8_t *pprof_encode_for_store(const struct profile *profile)
 
 static void finish(struct output *output)
 {
-    AUTO(array) uint8_t *file = pprof_encode(output->profile, output->options);
+    AUTO(array) uint8_t *file = encode(output->profile, output->options, false);
     fwrite(file, 1, arrlenu(file), output->file);
 }
 

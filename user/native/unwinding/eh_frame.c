@@ -35,7 +35,8 @@ struct builder {
     struct function_rows *functions;
 };
 
-uint32_t rule_book_add(struct rule_book *book, struct unwind_rule rule)
+/* Returns 0, which is RULE_NONE, once the book is full. */
+static uint32_t rule_book_add(struct rule_book *book, struct unwind_rule rule)
 {
     if (!book->entries)
         hmput(book->entries, (struct unwind_rule){0}, true);

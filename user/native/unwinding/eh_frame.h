@@ -18,8 +18,6 @@ enum {
     RULE_BOOK_CAPACITY = 1 << 15,
 };
 
-/* Returns 0, which is RULE_NONE, once the book is full. */
-uint32_t rule_book_add(struct rule_book *book, struct unwind_rule rule);
 void rule_book_clear(struct rule_book *book);
 
 struct eh_frame {

@@ -61,9 +61,6 @@ int thread_own_id(const struct process *process, int tid);
 /* All of a small text file, or NULL. The caller frees it. */
 char *read_small_file(const char *path);
 
-/* An stb_ds array of the numbers among the names in a directory. */
-int *read_numbered_entries(const char *path);
-
 /* The first line of a small file, or NULL. The caller frees it. */
 char *read_first_line(const char *path);
 

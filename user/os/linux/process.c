@@ -45,7 +45,8 @@ char *read_first_line(const char *path)
     return text;
 }
 
-int *read_numbered_entries(const char *path)
+/* An stb_ds array of the numbers among the names in a directory. */
+static int *read_numbered_entries(const char *path)
 {
     DIR *directory = opendir(path);
     if (!directory)
