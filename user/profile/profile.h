@@ -102,7 +102,7 @@ struct task_tally {
     double value; /* nanoseconds. A million tasks would fill an integer in three hours */
 };
 
-/* Only profile.c writes to this. */
+/* Only collector.c writes to this. */
 struct profile {
     struct start_event start;
     uint64_t start_ns;

@@ -1,0 +1,159 @@
+/* What the BPF programs keep for each thread and each CPU. Include it through common.h. */
+#pragma once
+
+#include "bpf/abi.h"
+#include "bpf/arch.h"
+#include "cpython/gil.h"
+
+/* The ticks of a thread since it last got a CPU. */
+struct stint {
+    uint64_t switches; /* its context switches, and one */
+    uint64_t start_cpu_ns;
+    uint64_t last_due_ns[2]; /* of each timer */
+    uint64_t accounted;
+    uint64_t in_gaps; /* due times that passed with no tick, and have not been counted */
+};
+
+/* Kept with each thread of a target, and freed with it. */
+struct thread_memo {
+    uint32_t image; /* the rest is about this one */
+    bool announced;
+    bool announced_ident;
+    bool exited;
+    bool lost_switch;
+    remote_addr state; /* the thread state that it was last found in */
+    remote_addr main_interp;
+    uint64_t searched_in_vain_ns;
+    uint32_t pid; /* these two are set once its switches are being followed */
+    uint32_t tid;
+    uint64_t woken_ns;
+    remote_addr awaited_gil; /* while it is off the CPU for that */
+    struct stint stint;
+    struct {
+        uint64_t resumed_ns;
+        uint64_t woke_loader_ns;
+        uint64_t woke_loader_count;
+    } steps; /* with EXTRA(async_aware) */
+};
+
+/* What a walk needs to know of a code object. Two neighbours share a hash, the newer one first. */
+struct code_slot {
+    uint64_t key; /* its address, and the stamp under which that is an identity */
+    uint64_t id;
+    uint32_t start_bytes;
+    uint32_t size_bytes;
+};
+
+/* The last stack that was walked where a thread left the CPU. */
+struct wait_site {
+    uint64_t key;
+    uint64_t walked_ns;
+    uint64_t stack;
+    uint64_t flags;
+};
+
+/* Keeps some work to a share of a CPU: it runs up a debt, which the passing of time pays off. */
+struct budget {
+    uint64_t settled_ns;
+    uint64_t debt_ns;
+};
+
+/* The rule for one address, as last looked up. */
+struct unwind_slot {
+    remote_addr address;
+    uint32_t map_serial;
+    uint32_t module;
+    uint32_t offset;
+    struct unwind_rule rule;
+};
+
+enum {
+    UNWIND_SLOTS = 1024,
+    CODE_SLOTS = 2048,
+    WAIT_SITES = 256,
+    HASHED_BYTES = 256,
+};
+
+/* One CPU's room to work in. Loops keep their state here, where the verifier does not follow it. */
+struct scratch {
+    /* Set by enter_target() */
+    struct record now;
+    uint64_t life; /* code objects of different ones have nothing in common */
+
+    /* Set by find_thread() */
+    struct py_thread thread;
+    uint32_t interp_id;
+
+    /* Set by take_stack(), with stack.id */
+    bool in_gc;
+    bool truncated;
+    struct {
+        struct py_frame frame;
+        uint32_t offset_bytes;
+        struct instruction_record record;
+    } top; /* with EXTRA(opcodes) */
+
+    struct {
+        remote_addr interp;
+        remote_addr state;
+        uint32_t left_in_interp;
+        uint32_t limit;
+        struct py_thread candidate;
+        struct thread_buffer buffer;
+    } search;
+
+    struct {
+        int outcome;
+        uint32_t depth;
+        uint32_t calls; /* the Python frames among those */
+        uint32_t entries_left;
+        remote_addr cframe;
+        remote_addr gc_frame;
+        uint64_t stamp;
+        uint64_t serial; /* a new one makes all slots stale */
+        bool has_filled_slots;
+        uint64_t salt;
+        remote_addr hashed_filename;
+        uint64_t filename_hash;
+        uint64_t object_hash;
+        struct code_buffer code;
+        union {
+            struct object_prefix prefix;
+            uint64_t words[2 * HASHED_BYTES / 8];
+        } object;
+    } stacking;
+
+    struct {
+        bool is_taken; /* the stack has been begun, and the next take_stack() goes on with it */
+        bool is_whole;
+        uint32_t low;
+        uint32_t high;
+        uint64_t key;
+        remote_addr top;
+        struct registers registers;
+        struct code_map map;
+        uint32_t kernel_depth;
+        uint64_t kernel[KERNEL_MAX_FRAMES];
+    } native;
+
+    struct {
+        struct step_search search;
+        struct step_record record;
+    } step;
+
+    struct budget tick_budget;
+
+    struct {
+        struct budget budget;
+        uint64_t top_frame[FRAME_PREFIX_BYTES / 8];
+        struct gil_buffer gil;
+        struct switch_out_record switch_out; /* a chain of calls has only 512 bytes of stack */
+    } sched;
+
+    struct walk walk;
+    struct code_slot slots[CODE_SLOTS];
+    struct wait_site sites[WAIT_SITES];
+    struct unwind_slot unwind_slots[UNWIND_SLOTS];
+    struct code_record code;
+    struct stack_record stack;
+};

@@ -1,0 +1,379 @@
+/* The sink that adds a stream up into a struct profile. */
+
+#include "profile/profile.h"
+
+#include <string.h>
+
+#include "base/containers.h"
+#include "base/text.h"
+#include "profile/allowance.h"
+#include "profile/folded.h"
+#include "profile/settle.h"
+
+enum {
+    /* Among this many tallies each look-up misses the caches, so a batch of them is fetched at
+     * once. */
+    MANY_TALLIES = 1 << 14,
+    BATCH = 64,
+    NAMED_TASKS = 1 << 12,
+    TALLY_BYTES = 112, /* with its share of the indexes, about */
+};
+
+struct collector {
+    struct sink sink;
+    struct profile profile;
+    struct stack_copier copier;
+    struct allowance for_tables;
+    struct allowance for_tallies; /* of every kind */
+    uint32_t *guesses; /* indexes of tallies by a cheap hash, which saves the table's costly one */
+    size_t guess_count;
+    struct tally pending[BATCH];
+    size_t pending_count;
+    char *backend;
+    bool is_folded; /* then a sample can stand for many */
+    struct {
+        int32_t key; /* pid */
+        process_id value;
+    } * living;
+};
+
+static struct collector *collector_of(struct profile *profile)
+{
+    return (struct collector *)((char *)profile - offsetof(struct collector, profile));
+}
+
+static void replace_text(char **owner, const char *text)
+{
+    free(*owner);
+    *owner = xstrdup(text);
+}
+
+/* Workers by the thousand have the same labels. */
+static const char *shared_text(struct profile *profile, const char *text)
+{
+    return tables_keep(profile->tables, text);
+}
+
+static void describe_process(struct profile *profile, struct profile_process *process,
+                             const struct process_event *event)
+{
+    process->pid = event->pid;
+    process->ppid = event->ppid;
+    process->ns_pid = event->ns_pid;
+    process->command = shared_text(profile, event->command);
+    process->python = shared_text(profile, event->python);
+    process->cgroup = shared_text(profile, event->cgroup);
+    process->container = shared_text(profile, event->container);
+    process->pod = shared_text(profile, event->pod);
+}
+
+static void add_blank_process(struct profile *profile)
+{
+    struct profile_process blank = {
+        .command = "", .python = "", .cgroup = "", .container = "", .pod = ""};
+    arrput(profile->processes, blank);
+}
+
+static void note_process(struct collector *collector, const struct process_event *event)
+{
+    struct profile *profile = &collector->profile;
+    tables_freeze(profile->tables, false); /* profile/crowd.h bounds these */
+    bool is_new = arrlenu(profile->processes) <= event->id;
+    while (arrlenu(profile->processes) <= event->id)
+        add_blank_process(profile);
+    struct profile_process *process = &profile->processes[event->id];
+    describe_process(profile, process, event);
+    if (is_new)
+        process->parent = hmget(collector->living, event->ppid);
+    hmput(collector->living, event->pid, event->id);
+}
+
+/* Whoever has its pid next is no parent of anyone that we know. */
+static void note_exit(struct collector *collector, const struct exit_event *event)
+{
+    int32_t pid = collector->profile.processes[event->process].pid;
+    if (!event->thread && hmget(collector->living, pid) == event->process)
+        (void)hmdel(collector->living, pid);
+}
+
+static void note_thread(struct profile *profile, const struct thread_event *event)
+{
+    while (arrlenu(profile->threads) <= event->id)
+        arrput(profile->threads, (struct profile_thread){.name = ""});
+    struct profile_thread *thread = &profile->threads[event->id];
+    thread->process = event->process;
+    thread->tid = event->tid;
+    if (event->name[0])
+        thread->name = shared_text(profile, event->name);
+}
+
+/* Charges a process for one more tally of any kind, if it can still afford one. */
+static bool may_add_tally(struct collector *collector, process_id process)
+{
+    if (allowance_is_spent(&collector->for_tallies, process))
+        return false;
+    allowance_charge(&collector->for_tallies, process, TALLY_BYTES);
+    return true;
+}
+
+static uint32_t *guess_for(struct collector *collector, struct tally_key key)
+{
+    size_t tallies = hmlenu(collector->profile.tallies);
+    if (collector->guess_count <= 4 * tallies) {
+        free(collector->guesses);
+        collector->guess_count = 8 * (tallies + 1);
+        collector->guesses = xalloc(collector->guess_count * sizeof(*collector->guesses));
+    }
+    uint64_t words[2];
+    _Static_assert(sizeof(words) == sizeof(key), "every field is hashed");
+    memcpy(words, &key, sizeof(words));
+    uint64_t hash = words[0] * 0x9e3779b97f4a7c15ULL + words[1] * 0xff51afd7ed558ccdULL;
+    return &collector->guesses[(hash >> 32) * collector->guess_count >> 32];
+}
+
+static struct tally *find_tally(struct collector *collector, struct tally_key key)
+{
+    struct profile *profile = &collector->profile;
+    uint32_t *guess = guess_for(collector, key);
+    ptrdiff_t index = *guess;
+    if (profile->tallies && memcmp(&profile->tallies[index].key, &key, sizeof(key)) == 0)
+        return &profile->tallies[index];
+
+    index = hmgeti(profile->tallies, key);
+    if (index < 0 && !may_add_tally(collector, profile->threads[key.thread].process)) {
+        key.stack = tables_add_overflow(profile->tables, 0);
+        key.opcode = 0;
+        index = hmgeti(profile->tallies, key);
+    }
+    if (index < 0) {
+        index = hmlen(profile->tallies);
+        struct tally tally = {.key = key};
+        hmputs(profile->tallies, tally);
+    }
+    *guess = (uint32_t)index;
+    return &profile->tallies[index];
+}
+
+static void add_pending(struct collector *collector)
+{
+    const struct tally *pending = collector->pending;
+    for (size_t i = 0; collector->profile.tallies && i < collector->pending_count; i++)
+        __builtin_prefetch(&collector->profile.tallies[*guess_for(collector, pending[i].key)]);
+    for (size_t i = 0; i < collector->pending_count; i++)
+        total_add(&find_tally(collector, pending[i].key)->total, pending[i].total);
+    collector->pending_count = 0;
+}
+
+static void add_to_tally(struct collector *collector, struct tally tally)
+{
+    __builtin_prefetch(guess_for(collector, tally.key));
+    collector->pending[collector->pending_count++] = tally;
+    if (collector->pending_count == BATCH || hmlen(collector->profile.tallies) < MANY_TALLIES)
+        add_pending(collector);
+}
+
+static void note_sample(struct collector *collector, const struct sample_event *sample)
+{
+    struct profile *profile = &collector->profile;
+    struct tally_key key = {
+        .thread = sample->thread,
+        .stack = stack_copier_copy(&collector->copier, sample->stack),
+        .opcode = sample->opcode && *sample->opcode
+                      ? tables_add_string(profile->tables, sample->opcode)
+                      : 0,
+        .state = sample->state,
+        .in = sample->in,
+        .gil = sample->gil,
+        .gc = sample->gc,
+    };
+    if (!key.stack)
+        key.stack = tables_add_stack(profile->tables, 0,
+                                     tables_add_marker(profile->tables, MARKER_NO_FRAMES));
+
+    struct total total = {.weight = sample->weight, .samples = 1};
+    if (collector->is_folded)
+        total.samples = MAX(sample->weight / (int64_t)MAX(profile->start.period_ns, 1), 1);
+    add_to_tally(collector, (struct tally){key, total});
+    total_add(&profile->all, total);
+    total_add(&profile->by_state[sample->state], total);
+    if (sample->gc)
+        total_add(&profile->gc, total);
+    if (sample->gc && sample->gc_inferred)
+        total_add(&profile->gc_inferred, total);
+    if (sample->gc && sample->state == STATE_RUNNING)
+        total_add(&profile->gc_running, total);
+    profile->sampled_ticks +=
+        sample->state == STATE_RUNNING && !sample->scheduled ? total.samples : 0;
+}
+
+static void note_pause(struct collector *collector, uint64_t time_ns, const struct gc_event *gc)
+{
+    bool is_known = gc->generation >= 0 && gc->generation < GENERATION_UNKNOWN;
+    struct pauses *pauses =
+        &collector->profile.pauses[is_known ? gc->generation : GENERATION_UNKNOWN];
+    histogram_add(&pauses->lengths, gc->pause.duration_ns);
+    pauses->inexact += !gc->exact;
+    if (!gc->pause.stack || gc->pause.duration_ns < pauses->longest.duration_ns)
+        return;
+    pauses->longest = gc->pause;
+    pauses->longest.stack = stack_copier_copy(&collector->copier, gc->pause.stack);
+    pauses->longest_time_ns = time_ns;
+}
+
+static void add_blame(struct collector *collector, struct blame **blames, struct blame_key key,
+                      uint64_t duration_ns)
+{
+    if (hmgeti(*blames, key) < 0 &&
+        !may_add_tally(collector, collector->profile.threads[key.thread].process))
+        key.holder_stack = tables_add_overflow(collector->profile.tables, 0);
+    int64_t total_ns = hmget(*blames, key) + (int64_t)duration_ns;
+    hmput(*blames, key, total_ns);
+}
+
+static void note_gil_wait(struct collector *collector, const struct gil_wait_event *event)
+{
+    struct profile *profile = &collector->profile;
+    stack_id stack = stack_copier_copy(&collector->copier, event->holder_stack);
+    struct interval wait = event->wait;
+    add_blame(collector, &profile->blame_by_holder, (struct blame_key){event->holder, stack},
+              wait.duration_ns);
+    add_blame(collector, &profile->blame_by_waiter, (struct blame_key){wait.thread, stack},
+              wait.duration_ns);
+}
+
+static void note_stall(struct collector *collector, uint64_t time_ns,
+                       const struct stall_event *event)
+{
+    struct profile *profile = &collector->profile;
+    struct interval stall = event->stall;
+    struct stall_tally one = {
+        .key = {stall.thread, stack_copier_copy(&collector->copier, stall.stack)},
+        .total = {(int64_t)stall.duration_ns, 1},
+        .longest_ns = stall.duration_ns,
+        .longest_time_ns = time_ns,
+        .task = tables_add_string(profile->tables, event->task),
+    };
+    if (hmgeti(profile->stalls, one.key) < 0 &&
+        !may_add_tally(collector, profile->threads[stall.thread].process))
+        one.key.stack = tables_add_overflow(profile->tables, 0);
+    struct stall_tally *known = hmgetp_null(profile->stalls, one.key);
+    if (known)
+        stall_tally_add(known, &one);
+    else
+        hmputs(profile->stalls, one);
+}
+
+static void note_task(struct collector *collector, const struct task_event *event)
+{
+    struct profile *profile = &collector->profile;
+    /* Names can go on being new for ever, as ids of requests do. They must not use up the
+     * allowance that samples need too. */
+    AUTO(heap)
+    char *pattern = text_pattern(hmlen(profile->tasks) < NAMED_TASKS ? event->task : "*");
+    struct task_key key = {event->process, stack_copier_copy(&collector->copier, event->stack),
+                           tables_add_string(profile->tables, pattern)};
+    if (hmgeti(profile->tasks, key) < 0 && !may_add_tally(collector, event->process))
+        key = (struct task_key){event->process, tables_add_overflow(profile->tables, 0), 0};
+    double total_ns = hmget(profile->tasks, key) + (double)event->duration_ns * event->count;
+    hmput(profile->tasks, key, total_ns);
+}
+
+static void take(struct sink *sink, const struct event *event)
+{
+    struct collector *collector = (struct collector *)sink;
+    struct profile *profile = &collector->profile;
+    if (event->type != EVENT_SAMPLE)
+        add_pending(collector);
+    AUTO(expense)
+    struct expense expense =
+        expense_begin(&collector->for_tables, profile->tables, profile_owner(profile, event));
+    switch (event->type) {
+    case EVENT_START:
+        replace_text(&collector->backend, event->start.backend);
+        profile->start = event->start;
+        profile->start.backend = collector->backend;
+        collector->is_folded = folded_is_source(&event->start);
+        profile->start_ns = profile->end_ns = event->time_ns;
+        break;
+    case EVENT_EPOCH:
+        stack_copier_reset(&collector->copier);
+        collector->copier.from = event->epoch.tables;
+        hmfree(collector->living); /* the next may be another host's */
+        break;
+    case EVENT_PROCESS:
+        note_process(collector, &event->process);
+        break;
+    case EVENT_EXIT:
+        note_exit(collector, &event->exit);
+        break;
+    case EVENT_THREAD:
+        note_thread(profile, &event->thread);
+        break;
+    case EVENT_SAMPLE:
+        note_sample(collector, &event->sample);
+        break;
+    case EVENT_GC:
+        note_pause(collector, event->time_ns, &event->gc);
+        break;
+    case EVENT_GIL_WAIT:
+        note_gil_wait(collector, &event->gil_wait);
+        break;
+    case EVENT_STALL:
+        note_stall(collector, event->time_ns, &event->stall);
+        break;
+    case EVENT_TASK:
+        note_task(collector, &event->task);
+        break;
+    case EVENT_LOSS:
+        profile->losses[event->loss.reason] += event->loss.count;
+        break;
+    case EVENT_WATERMARK:
+    case EVENT_END:
+        profile->end_ns = MAX(profile->end_ns, event->time_ns);
+        if (event->type == EVENT_END && profile->start.mode == MODE_MEMORY)
+            profile->growth_bytes = settle_frees(profile);
+        break;
+    default:
+        break;
+    }
+}
+
+struct profile *profile_new(void)
+{
+    struct collector *collector = xalloc(sizeof(*collector));
+    struct profile *profile = &collector->profile;
+    collector->sink.take = take;
+    collector->copier.to = profile->tables = tables_new();
+    profile->start.backend = "";
+    add_blank_process(profile);
+    note_thread(profile, &(struct thread_event){.name = ""});
+    return profile;
+}
+
+struct sink *profile_sink(struct profile *profile)
+{
+    return &collector_of(profile)->sink;
+}
+
+void profile_free(struct profile *profile)
+{
+    if (!profile)
+        return;
+    arrfree(profile->processes);
+    arrfree(profile->threads);
+    hmfree(profile->tallies);
+    hmfree(profile->blame_by_holder);
+    hmfree(profile->blame_by_waiter);
+    hmfree(profile->stalls);
+    hmfree(profile->tasks);
+    tables_free(profile->tables);
+
+    struct collector *collector = collector_of(profile);
+    stack_copier_reset(&collector->copier);
+    allowance_clear(&collector->for_tables);
+    allowance_clear(&collector->for_tallies);
+    free(collector->guesses);
+    hmfree(collector->living);
+    free(collector->backend);
+    free(collector);
+}
