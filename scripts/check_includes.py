@@ -21,30 +21,42 @@ LAYERS = (
 DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names}
 
 # An output sees only events, so that it works on a recording as it does on a live target.
-HIDDEN_FROM_OUTPUT = ("bpf/", "cpython/", "native/", "os/process", "os/memory", "os/image")
+OPEN_TO_OUTPUT = ("output/", "profile/", "os/scratch.h", "base/")
 
-INCLUDE = re.compile(r'\s*#\s*include\s*"([^"]+/[^"]+\.[ch])"')
+INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
+
+
+def resolve(source: Path, header: str) -> Path | None:
+    """Finds it as the compiler would. The system's and generated files give None."""
+    found = (place / header for place in (ROOT / source.parent, ROOT / "user", ROOT))
+    return next((path.resolve().relative_to(ROOT) for path in found if path.is_file()), None)
+
+
+def without_user(path: Path) -> Path:
+    return path.relative_to("user") if path.parts[0] == "user" else path
 
 
 def objection(layer: str, header: str) -> str | None:
     target = header.split("/")[0]
     if target not in DEPTH:
-        return "its path must start with the name of a layer"
+        return f"{target} is not a layer"
     if target != layer and DEPTH[target] <= DEPTH[layer]:
         return f"{target} is not below {layer}"
-    if layer == "output" and header.startswith(HIDDEN_FROM_OUTPUT):
+    if layer == "output" and not header.startswith(OPEN_TO_OUTPUT):
         return "outputs know nothing of live processes"
     return None
 
 
 def faults(path: Path) -> Iterator[str]:
-    layer = path.parts[1] if path.parts[0] == "user" else path.parts[0]
+    layer = without_user(path).parts[0]
     if layer not in DEPTH:
         yield f"{path}: {layer} is not a layer: add it to LAYERS in scripts/check_includes.py"
         return
     for number, line in enumerate((ROOT / path).read_text().splitlines(), start=1):
-        if (match := INCLUDE.match(line)) and (reason := objection(layer, match[1])):
-            yield f'{path}:{number}: cannot include "{match[1]}": {reason}'
+        match = INCLUDE.match(line)
+        header = resolve(path, match[1]) if match else None
+        if header and (reason := objection(layer, str(without_user(header)))):
+            yield f"{path}:{number}: cannot include {header}: {reason}"
 
 
 def main() -> None:
