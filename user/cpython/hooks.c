@@ -50,14 +50,22 @@ static remote_addr operand(const struct code *code, size_t at, bool is_relative)
     return (is_relative ? code->address + at + OPERAND_BYTES : 0) + (uint64_t)(int64_t)value;
 }
 
-/* The address that an instruction at `at` puts in the first or second argument, or 0. */
-static remote_addr loaded_argument(const struct code *code, size_t at)
+/* From 3.12 the hook passes its phase on to PyUnicode_FromString(). Where it has been inlined, that
+ * busy function is the one that gets both phases, as its first argument. */
+static bool phase_may_come_first(const struct python_version *version)
+{
+    return version->minor < 12;
+}
+
+/* The address that an instruction at `at` puts in the second argument, or 0. */
+static remote_addr loaded_argument(const struct code *code, size_t at, bool or_first)
 {
     const uint8_t *bytes = &code->bytes[at];
-    if (*bytes == MOVE_TO_ESI || *bytes == MOVE_TO_EDI)
+    if (*bytes == MOVE_TO_ESI || (or_first && *bytes == MOVE_TO_EDI))
         return operand(code, at + 1, false);
-    bool is_lea = at + 3 <= code->size_bytes &&
-                  (memcmp(bytes, "\x48\x8d\x35", 3) == 0 || memcmp(bytes, "\x48\x8d\x3d", 3) == 0);
+    bool is_lea =
+        at + 3 <= code->size_bytes && (memcmp(bytes, "\x48\x8d\x35", 3) == 0 ||
+                                       (or_first && memcmp(bytes, "\x48\x8d\x3d", 3) == 0));
     return is_lea ? operand(code, at + 3, true) : 0;
 }
 
@@ -105,7 +113,8 @@ static void add_cold_parts(struct search *search, const struct code *code, size_
 static bool find_phases(struct search *search, const struct code *code)
 {
     for (size_t at = 0; at < code->size_bytes; at++) {
-        remote_addr argument = loaded_argument(code, at);
+        remote_addr argument =
+            loaded_argument(code, at, phase_may_come_first(&search->runtime->version));
         char text[sizeof("start")];
         if (!argument || !memory_read(search->memory, argument, text, sizeof(text)))
             continue;

@@ -1,0 +1,79 @@
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#include <cmocka.h>
+
+#include "cpython/hooks.h"
+
+enum {
+    COLLECTOR = 0x100,
+    CALLEE = 0x200,
+    START = 0x300,
+    STOP = 0x310,
+    PROGRAM_BYTES = 0x400,
+
+    FIRST_ARGUMENT = 0xbf,  /* mov $..., %edi */
+    SECOND_ARGUMENT = 0xbe, /* mov $..., %esi */
+    CALL = 0xe8,
+};
+
+struct program {
+    struct memory memory;
+    uint8_t bytes[PROGRAM_BYTES];
+};
+
+static bool read_program(struct memory *self, remote_addr from, void *to, size_t size_bytes)
+{
+    if (from > PROGRAM_BYTES || size_bytes > PROGRAM_BYTES - from)
+        return false;
+    memcpy(to, ((struct program *)self)->bytes + from, size_bytes);
+    return true;
+}
+
+static void put_instruction(struct program *program, size_t at, uint8_t opcode, int32_t operand)
+{
+    program->bytes[at] = opcode;
+    memcpy(&program->bytes[at + 1], &operand, sizeof(operand));
+}
+
+/* The hook that is found where the collector passes both phases to CALLEE. */
+static remote_addr hook_of(int minor, uint8_t argument)
+{
+    struct program program = {.memory.read = read_program};
+    memcpy(&program.bytes[START], "start", sizeof("start"));
+    memcpy(&program.bytes[STOP], "stop", sizeof("stop"));
+    put_instruction(&program, COLLECTOR, argument, START);
+    put_instruction(&program, COLLECTOR + 5, CALL, CALLEE - (COLLECTOR + 10));
+    put_instruction(&program, COLLECTOR + 10, argument, STOP);
+    put_instruction(&program, COLLECTOR + 15, CALL, CALLEE - (COLLECTOR + 20));
+    struct runtime runtime = {.version = {.major = 3, .minor = minor},
+                              .text_start = COLLECTOR,
+                              .text_end = START,
+                              .gc_collect = COLLECTOR};
+    return hook_find_gc(&program.memory, &runtime).function;
+}
+
+static void test_the_gc_hook_is_the_function_that_gets_both_phases(void **state)
+{
+    (void)state;
+    assert_int_equal(hook_of(7, FIRST_ARGUMENT), CALLEE);
+    assert_int_equal(hook_of(13, SECOND_ARGUMENT), CALLEE);
+}
+
+static void test_what_makes_a_str_of_the_phase_is_not_taken_for_an_inlined_hook(void **state)
+{
+    (void)state;
+    assert_int_equal(hook_of(12, FIRST_ARGUMENT), 0);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_the_gc_hook_is_the_function_that_gets_both_phases),
+        cmocka_unit_test(test_what_makes_a_str_of_the_phase_is_not_taken_for_an_inlined_hook),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
