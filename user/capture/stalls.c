@@ -51,7 +51,8 @@ static stack_id main_stack(const struct tables *tables, struct stack_weight *own
     for (ptrdiff_t i = 0; i < hmlen(whole); i++) {
         stack_id caller = tables_stack(tables, whole[i].key).caller;
         stack_id rival = (stack_id)hmget(heaviest_callee, caller);
-        if (whole[i].value > (rival ? hmget(whole, rival) : hmget(own, caller)))
+        uint64_t to_beat = rival ? hmget(whole, rival) : hmget(own, caller);
+        if (whole[i].value > to_beat)
             hmput(heaviest_callee, caller, whole[i].key);
     }
     stack_id stack = 0;
