@@ -138,6 +138,17 @@ static void test_waits_are_told_from_idling_by_their_stacks(void **state)
     }
 }
 
+static void test_a_wait_beside_a_gevent_hub_is_not_idle(void **state)
+{
+    (void)state;
+    AUTO(stream) struct stream *stream = wall_stream();
+    spend(stream, 2, STATE_IO_WAIT, "run@site-packages/gevent/hub.py:1", 700);
+    spend(stream, 2, STATE_SLEEP, "checkout:12", 300);
+    stream_finish(stream);
+    AUTO(analysis) struct analysis *analysis = analysis_new(stream->profile);
+    assert_int_equal(analysis->threads[2].idle_ns, 700 * NS_PER_MS);
+}
+
 static void test_a_cpu_quota_is_a_finding(void **state)
 {
     (void)state;
@@ -259,6 +270,7 @@ int main(void)
         cmocka_unit_test(test_a_preempted_holder_or_collector_is_not_blamed),
         cmocka_unit_test(test_a_collection_at_exit_is_no_finding),
         cmocka_unit_test(test_waits_are_told_from_idling_by_their_stacks),
+        cmocka_unit_test(test_a_wait_beside_a_gevent_hub_is_not_idle),
         cmocka_unit_test(test_a_cpu_quota_is_a_finding),
         cmocka_unit_test(test_only_the_five_costliest_are_kept),
         cmocka_unit_test(test_the_gc_share_is_of_running_time),
