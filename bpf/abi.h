@@ -94,6 +94,7 @@ enum record_type {
     RECORD_SAMPLE,
     RECORD_INSTRUCTION,
     RECORD_STEP,
+    RECORD_LAST_STEP, /* sent at a thread's exit, with the time that it last resumed in a step */
     RECORD_MEMORY,
     RECORD_IMAGE,
     RECORD_THREAD_EXIT,

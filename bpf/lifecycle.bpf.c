@@ -220,6 +220,11 @@ int on_exit(void *context)
     struct thread_memo *memo = target->announced ? task_memo(task, now.image) : NULL;
     if (memo) {
         memo->exited = true;
+        if (EXTRA(async_aware) && memo->steps.resumed_ns) {
+            struct record last = {RECORD_LAST_STEP, now.image, now.pid, now.tid,
+                                  memo->steps.resumed_ns};
+            send(&last, sizeof(last), false);
+        }
         if ((memo->announced || settings.wall) && !send(&now, sizeof(now), false))
             note_lost_switch(&now);
     }

@@ -122,6 +122,14 @@ def test_a_stall_has_its_length_in_a_loop_that_is_never_idle(busy, task):
     assert_stall(busy, task, task)
 
 
+@pytest.mark.parametrize("way", ["cpu", "wall", "read"])
+def test_a_slow_exit_is_no_part_of_the_last_step(record, python, way):
+    profile = record(
+        "--async-aware", *OPTIONS[way], "--", python, harness.WORKLOADS / "last_step.py"
+    )
+    assert_stall(profile, "last_wait", "Task-1")
+
+
 def test_the_threshold_is_the_users(record, python):
     profile = record("--stall", "5s", "--", python, STEPS, "asyncio", "sleeper")
     assert not profile.events["stall"]

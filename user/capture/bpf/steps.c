@@ -41,6 +41,13 @@ void steps_take(struct subject *subject, const struct step_record *record, size_
         subject->observed = false;
 }
 
+void steps_end(struct subject *subject, const struct record *record)
+{
+    struct subject_thread *thread = subject_thread(subject, record->tid);
+    if (thread && subject->loops)
+        loops_end_thread(subject->loops, thread->id, record->time_ns);
+}
+
 void steps_label(struct subject *subject, const struct record *head, struct sample_event *sample)
 {
     struct subject_thread *thread = subject->loops ? subject_thread(subject, head->tid) : NULL;

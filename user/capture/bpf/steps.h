@@ -5,6 +5,10 @@
 
 void steps_take(struct subject *subject, const struct step_record *record, size_t size_bytes);
 
+/* Nothing sights a thread that has left its last frame, so without this a step that had waited
+ * would seem to last until the exit. */
+void steps_end(struct subject *subject, const struct record *record);
+
 /* loops_label(), for the sample that `head` begins. It does nothing without --async-aware. */
 void steps_label(struct subject *subject, const struct record *head, struct sample_event *sample);
 

@@ -211,6 +211,9 @@ int translate_record(void *census, void *data, size_t size_bytes)
     case RECORD_STEP:
         steps_take(subject, data, size_bytes);
         break;
+    case RECORD_LAST_STEP:
+        steps_end(subject, record);
+        break;
     case RECORD_MEMORY:
         take_memory(subject, data);
         break;
