@@ -53,7 +53,7 @@ struct error *capture_add_launched(struct capture *capture, int pid);
 struct error *capture_start(struct capture *capture, struct sink *sink);
 
 /* Waits for work and sends its events. Returns by `deadline_ns` (os/clock.h), when a signal is
- * handled, and in any case within a quarter of a second. */
+ * handled, and in any case within a second. */
 struct error *capture_poll(struct capture *capture, uint64_t deadline_ns);
 
 /* A whole host always has. */
