@@ -276,10 +276,14 @@ static inline uint32_t watched_collector(const struct target *target)
     return target->gc.watch_serial == controls.watch_serial ? target->gc.collector : 0;
 }
 
-/* For take_stack(), by the breakpoint's word alone. */
+/* For take_stack(): where the breakpoint has seen this thread begin a collection. */
 static inline remote_addr watched_gc_frame(const struct target *target, uint32_t tid)
 {
-    return watched_collector(target) == tid ? target->gc.frame : 0;
+    if (watched_collector(target) != tid)
+        return 0;
+    /* The kernel may have skipped the hit that ended it. */
+    return !target->gc.flag || gc_is_collecting(CURRENT_MEMORY, target->gc.flag) ? target->gc.frame
+                                                                                 : 0;
 }
 
 /* What take_stack() found, as enum sample_flag. */

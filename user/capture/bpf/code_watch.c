@@ -30,11 +30,13 @@ void code_watch_tend(struct code_watch *watch, const struct programs *programs,
 {
     if (!watch->due_ns || now_ns < watch->due_ns)
         return;
-    if (!watch->breakpoint) {
+    if (watch->deaths->image) { /* another image has its place */
+        code_watch_rest(watch, now_ns);
+    } else if (!watch->breakpoint) {
         watch->breakpoint = breakpoint_open(process, watch->hook, programs->perf_event_fd);
         watch->batch_began_ns = 0;
         watch->due_ns = watch->breakpoint ? now_ns + THREAD_START_NS : 0;
-    } else if (!watch->deaths->image && breakpoint_covers_all(watch->breakpoint, process)) {
+    } else if (breakpoint_covers_all(watch->breakpoint, process)) {
         /* What was known under an earlier watch has been stale since. */
         __atomic_add_fetch(&watch->deaths->count, 1, __ATOMIC_SEQ_CST);
         __atomic_store_n(&watch->deaths->image, watch->image, __ATOMIC_SEQ_CST);

@@ -60,7 +60,8 @@ static int copy_composite(struct excerpt *excerpt, const struct btf_type *type)
     return id;
 }
 
-/* A relocation never follows a pointer, so what one points to is left out. */
+/* A relocation never follows a pointer, so what one points to is left out. So are the values of
+ * enums, which no program of ours asks for. */
 static int copy_anew(struct excerpt *excerpt, const struct btf_type *type)
 {
     const char *name = excerpt->strings + type->name_off;
@@ -144,7 +145,8 @@ static struct error *read_kernel_types(struct btf_header **out)
     return error;
 }
 
-/* A limit on the size of files holds for one in memory too. */
+/* For a kernel with newer kinds of type, and for a limit on the size of files, which holds for one
+ * in memory too. */
 static struct error *offer_whole(int fd)
 {
     AUTO(fd) int whole = open(HOST_BTF_PATH, O_RDONLY | O_CLOEXEC);
@@ -158,13 +160,17 @@ struct error *kernel_types_write(const struct btf *ours, int fd)
     const char *body = (const char *)header + header->hdr_len;
     struct excerpt excerpt = {.strings = body + header->str_off, .out = btf__new_empty()};
     arrput(excerpt.types, NULL);
-    for (size_t at = 0; at < header->type_len; at += type_size_bytes(arrlast(excerpt.types)))
+    bool is_understood = true;
+    for (size_t at = 0; is_understood && at < header->type_len;
+         at += type_size_bytes(arrlast(excerpt.types))) {
         arrput(excerpt.types, (const struct btf_type *)(body + header->type_off + at));
+        is_understood = btf_kind(arrlast(excerpt.types)) <= BTF_KIND_ENUM64;
+    }
     copy_namesakes(&excerpt, ours);
 
     uint32_t size_bytes = 0;
     const void *bytes = btf__raw_data(excerpt.out, &size_bytes);
-    bool is_written = bytes && write(fd, bytes, size_bytes) == size_bytes;
+    bool is_written = is_understood && bytes && write(fd, bytes, size_bytes) == size_bytes;
     btf__free(excerpt.out);
     hmfree(excerpt.copies);
     arrfree(excerpt.types);
