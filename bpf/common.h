@@ -169,10 +169,12 @@ static inline void count_losses(enum loss_reason reason, uint64_t count)
 }
 
 /* Waking the loader costs more than a sample does, so it sleeps until the ring is an eighth full.
- */
+ * Even asking costs a call, so of the small records only one in eight does, by its time. */
 static inline bool send(void *record, uint64_t size_bytes, bool urgent)
 {
-    bool wake = urgent || bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) > settings.ring_bytes / 8;
+    bool asks = size_bytes > 128 || ((struct record *)record)->time_ns / 64 % 8 == 0;
+    bool wake =
+        urgent || (asks && bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) > settings.ring_bytes / 8);
     uint64_t flags = wake ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP;
     return bpf_ringbuf_output(&ring, record, size_bytes, flags) == 0;
 }

@@ -9,7 +9,7 @@
 enum {
     /* A busy server switches 100,000 times a second. Walks get one part in this many of a CPU. */
     WALK_SHARE = 32,
-    REPEAT_SHARE = 256, /* for those at a site that has just been walked */
+    REPEAT_SHARE = 512, /* for those at a site that has just been walked */
     MAX_CHARGE_NS = 500000,
     /* Past this debt only sites that are new or stale are walked, and past twice as much none. */
     THRIFT_DEBT_NS = 50000000,
@@ -116,16 +116,13 @@ static inline void describe_python(struct scratch *scratch, const struct target 
         send_step(scratch, runtime, memo, record->at.stack, true);
 }
 
-/* The loader follows each thread from record to record, so it must hear of one that was lost. It
- * is enough to see whether it needs waking at every other one. */
+/* The loader follows each thread from record to record, so it must hear of one that was lost. */
 static inline void send_switch(struct thread_memo *memo, void *record, uint64_t size_bytes,
-                               uint32_t *flags, bool may_wake)
+                               uint32_t *flags)
 {
     if (memo->lost_switch)
         *flags |= SAMPLE_AFTER_LOSS;
-    memo->lost_switch = may_wake
-                            ? !send(record, size_bytes, false)
-                            : bpf_ringbuf_output(&ring, record, size_bytes, BPF_RB_NO_WAKEUP) != 0;
+    memo->lost_switch = !send(record, size_bytes, false);
     if (memo->lost_switch)
         note_lost_switch(record);
 }
@@ -161,7 +158,7 @@ static inline uint64_t leave_cpu(struct task_struct *task, bool preempted)
         report_new_code(target, &now);
     describe_python(scratch, target, runtime, memo, call.stack_pointer, record);
     if (is_wall())
-        send_switch(memo, record, sizeof(*record), &record->at.flags, true);
+        send_switch(memo, record, sizeof(*record), &record->at.flags);
     return now.time_ns;
 }
 
@@ -192,7 +189,7 @@ static inline void enter_cpu(struct task_struct *task, uint64_t now_ns)
         return;
     record.woken_ns = memo->woken_ns;
     memo->woken_ns = memo->awaited_gil = 0;
-    send_switch(memo, &record, sizeof(record), &record.flags, false);
+    send_switch(memo, &record, sizeof(record), &record.flags);
 }
 
 SEC("tp_btf/sched_switch")

@@ -4,7 +4,7 @@
 #include "cpython/run.h"
 
 enum {
-    LONGEST_RUN = 24, /* the verifier goes through each turn */
+    LONGEST_RUN = 48, /* the verifier goes through each turn */
 };
 
 /* Ids already sent. One that is pushed out by another is merely sent again. */

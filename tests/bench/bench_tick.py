@@ -83,8 +83,8 @@ def endurance(effort: Effort) -> Verdict:
             subprocess.run([*map(str, command), "-o", recording], capture_output=True, check=True)
             end = last_event(recording)
     lost = sum(count for reason, count in end["lost"].items() if reason not in NOT_OUR_LOSSES)
-    skipped = sum(end["lost"].values()) - lost
-    measured = f"{lost:,} of {end['samples']:,}; the kernel skipped {skipped:,}"
+    reasons = (f"{count:,} `{reason}`" for reason, count in end["lost"].items() if count)
+    measured = ", ".join([f"{end['samples']:,} samples", *reasons])
     return f"20 kHz for {seconds:.0f} s: no sample lost by us", measured, not lost
 
 

@@ -34,6 +34,7 @@ SLEEPERS = 1000
 SLEEPERS_READ_S = 2  # enough to have read each of them once, which is a cost of attaching
 SWITCHES_PER_S = 50_000
 COLLECTIONS_PER_S = 1000
+FEW_TICKS_HZ = 20  # so that nearly all that is taken goes to timing collections
 
 WALL = OURS.with_flags("--idle")
 PEER = PY_SPY.with_flags("--idle")
@@ -187,10 +188,13 @@ def ping_pong(effort: Effort) -> list[Verdict]:
 def collections(effort: Effort) -> list[Verdict]:
     with running([python(VERSION), WORKLOADS / "collecting.py", COLLECTIONS_PER_S]) as target:
         results = take_turns(effort, lambda p: measure(p, target, RATE_HZ, effort.window_s))
+        rounds = range(4 * effort.rounds)
+        timing = [measure(OURS, target, FEW_TICKS_HZ, effort.window_s, "serve") for _ in rounds]
     named = {profiler.name: windows for profiler, windows in results.items()}
+    named[f"{OURS.name} at {FEW_TICKS_HZ} Hz"] = timing
     print_windows(f"With {COLLECTIONS_PER_S:,} collections a second", named)
-    lost = median(w.stolen_share for w in results[WALL])
-    claim = f"{COLLECTIONS_PER_S:,} collections a second: under 2% lost"
+    lost = median(w.stolen_share for w in timing)
+    claim = f"{COLLECTIONS_PER_S:,} collections a second: under 2% lost to timing them"
     return [(claim, f"{lost:.2%}", lost < 0.02)]
 
 

@@ -150,6 +150,13 @@ def test_a_recording_that_would_compress_too_well_is_written_so_that_it_reads_wh
     assert not result.stderr
 
 
+def test_deep_recursion_reads_whole_however_well_it_was_compressed(tmp_path):
+    path = tmp_path / "deep.pybpf"
+    towers = (frame(1, 2, n + 2) + stack(n + 2, 4000 * n) + stack(1) * 3999 for n in range(200))
+    path.write_bytes(recording(block(b"".join(towers) + sample(800_001))))
+    assert not harness.run("report", path, "--collapsed", "--no-summary", "-o", "-").stderr
+
+
 def test_a_timeline_with_too_many_periods_has_fewer_samples_that_weigh_as_much(tmp_path):
     path = tmp_path / "long.pybpf"
     path.write_bytes(recording(block(sample(weight=21_000 * 10**9, state="sleep")), mode="wall"))

@@ -12,6 +12,7 @@
 #define BURST_NS (500 * NS_PER_MS)
 
 enum {
+    LONE_TASK_CHECKS = 2,
     MAX_AWAITERS = 32,
     TIME_SHARE = 25,
 };
@@ -82,8 +83,12 @@ static bool read_chain(struct awaiters *awaiters, const struct py_step *step, co
     for (size_t i = count; i-- > 0;)
         if (!push_awaiter(awaiters, memory, tasks[i], out))
             return false;
-    return is_same_task(awaiters, memory, step, name, time_ns) &&
-           asyncio_task_awaiter(awaiters->asyncio, memory, step->task) == (count ? tasks[0] : 0);
+    /* A task that has ended has no awaiter, and a namesake can have its address in between. */
+    for (int i = 0; i < (count ? 1 : LONE_TASK_CHECKS); i++)
+        if (!is_same_task(awaiters, memory, step, name, time_ns) ||
+            asyncio_task_awaiter(awaiters->asyncio, memory, step->task) != (count ? tasks[0] : 0))
+            return false;
+    return count || is_same_task(awaiters, memory, step, name, time_ns);
 }
 
 stack_id awaiters_stack(struct awaiters *awaiters, const struct py_step *step, const char *name,

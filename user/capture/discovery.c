@@ -19,7 +19,15 @@ struct search {
     struct python *best;
     char *path;
     struct error *refusal;
+    bool is_gone; /* what made no sense was that its memory went as we read it */
 };
+
+static bool has_vanished(struct memory *memory, const struct image *image)
+{
+    char byte;
+    struct remote_range data = image_zeroed_data(image);
+    return data.start < data.end && !memory_read(memory, data.start, &byte, sizeof(byte));
+}
 
 static int rank(const struct python *python)
 {
@@ -34,6 +42,7 @@ static bool consider(const struct image *image, void *context)
     if (refusal) {
         error_free(search->refusal);
         search->refusal = refusal;
+        search->is_gone = has_vanished(search->memory, image);
         return true;
     }
     /* A thread state can be freed while we look at it. */
@@ -41,6 +50,7 @@ static bool consider(const struct image *image, void *context)
         python.state = runtime_check(search->memory, &python.runtime);
     if (rank(&python) > rank(search->best)) {
         *search->best = python;
+        search->is_gone = python.state == RUNTIME_MISMATCH && has_vanished(search->memory, image);
         free(search->path);
         search->path = text_from_bytes(image_path(image), strlen(image_path(image)));
     }
@@ -57,6 +67,8 @@ struct error *discover_python(struct process *process, struct python *out, char 
     AUTO(error) struct error *refusal = search.refusal;
     AUTO(heap) char *found_path = search.path;
 
+    if (search.is_gone && out->state != RUNTIME_LIVE)
+        return error_new(ERROR_NO_PROCESS, "process %d has exited.", process_pid(process));
     if (out->state == RUNTIME_ABSENT && refusal)
         return error_new(refusal->kind, "process %d: %s", process_pid(process), refusal->message);
     if (out->state == RUNTIME_ABSENT)

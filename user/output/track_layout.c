@@ -114,13 +114,15 @@ struct counter {
         int64_t value;
     } * remainders_ns;
     uint32_t phase;
+    struct span last_running;
+    int64_t last_instant_ns;
     span_visitor *visit;
     void *context;
 };
 
 static void count_instant(struct counter *counter, struct span span, int64_t time_ns)
 {
-    span.time_ns = time_ns;
+    span.time_ns = counter->last_instant_ns = time_ns;
     span.duration_ns = counter->period_ns;
     counter->visit(counter->context, &span);
 }
@@ -135,6 +137,7 @@ static void count_running_until(struct counter *counter, int64_t time_ns)
         if (!span->is_tick && span->state != STATE_RUNNING)
             continue;
         counter->owed_ns += span->duration_ns;
+        counter->last_running = *span;
         bool is_due = span->is_tick && counter->owed_ns - period_ns > -slack_ns;
         for (; is_due || counter->owed_ns >= slack_ns; is_due = false) {
             count_instant(counter, *span, span->time_ns);
@@ -177,5 +180,8 @@ void track_visit_instants(const struct tracks *tracks, const struct track *track
     queue_open(&counter.loose, &track->loose);
     track_visit_spans(tracks, track, count_wait, &counter);
     count_running_until(&counter, INT64_MAX);
+    for (; 2 * counter.owed_ns > counter.period_ns; counter.owed_ns -= counter.period_ns)
+        count_instant(&counter, counter.last_running,
+                      MAX(counter.last_running.time_ns, counter.last_instant_ns));
     hmfree(counter.remainders_ns);
 }

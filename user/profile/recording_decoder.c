@@ -250,7 +250,8 @@ static void define_stack(struct decoder *decoder, struct cursor *record)
     uint64_t caller = last - require(record, distance <= last, distance);
     frame_id frame = look_up(record, epoch->frames, get_number(record));
     stack_id stack = tables_add_stack(epoch->tables, epoch->stacks[caller], frame);
-    decoder->effort += effort_of_names(epoch->tables, tables_frame(epoch->tables, frame));
+    decoder->effort +=
+        effort_of_stack(last) + effort_of_names(epoch->tables, tables_frame(epoch->tables, frame));
     uint16_t depth = epoch->depths[caller];
     record->failed |= depth == MAX_DEPTH || last >= MAX_TABLE_ENTRIES;
     arrput(epoch->stacks, stack);

@@ -22,12 +22,18 @@ static inline uint64_t effort_allowed(uint64_t file_bytes)
 
 static inline uint64_t effort_of_record(uint64_t tag, size_t size_bytes)
 {
-    uint64_t effort = 1;
+    uint64_t effort = tag != TAG_STACK;
     if (tag == event_schemas[EVENT_EPOCH].tag || tag == event_schemas[EVENT_WATERMARK].tag)
         effort = 512;
     else if (tag >= TAG_FIRST_EVENT && tag != event_schemas[EVENT_SAMPLE].tag)
         effort = 8;
     return effort + size_bytes / 16 * 4;
+}
+
+/* Deep recursion compresses as well as anything can, and must still be within the limit. */
+static inline uint64_t effort_of_stack(uint64_t stacks_before)
+{
+    return stacks_before % 8 == 0;
 }
 
 /* On top of that, for a frame and for each stack that ends in it. */

@@ -222,6 +222,7 @@ static stack_id write_stack(struct recording_writer *writer, stack_id id)
         put_number(&writer->record, stacks->last - stacks->ids[stack.caller]);
         put_number(&writer->record, frame);
         writer->effort +=
+            effort_of_stack(stacks->last) +
             effort_of_names(writer->tables, tables_frame(writer->tables, stack.frame));
         end_record(writer, TAG_STACK);
         stacks->ids[next] = ++stacks->last;
