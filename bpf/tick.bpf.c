@@ -8,6 +8,8 @@ enum {
     TICK_SHARE = 2,
     MAX_CHARGE_NS = 2000000,
     DEBT_LIMIT_PERIODS = 8,
+    /* A hypervisor that holds up a tick or two must not cost the next ones. */
+    FORGIVEN_NS = 2 * TICK_SHARE * MAX_CHARGE_NS,
 };
 
 /* A hypervisor that takes the CPU away makes a gap too, but that is none of the thread's time. So
@@ -162,7 +164,7 @@ __noinline int on_tick(uint64_t timer_ns, uint64_t pc)
     count_skipped(target, &memo->stint, now.time_ns, timer_ns);
     int outcome = LOSS_TOO_COSTLY;
     if (budget_settle(&scratch->tick_budget, now.time_ns) <=
-        DEBT_LIMIT_PERIODS * controls.period_ns) {
+        FORGIVEN_NS + DEBT_LIMIT_PERIODS * controls.period_ns) {
         outcome = take_sample(scratch, target, runtime, memo, pc);
         budget_charge(&scratch->tick_budget, now.time_ns, TICK_SHARE, MAX_CHARGE_NS);
     }
