@@ -9,7 +9,7 @@
 enum {
     /* A busy server switches 100,000 times a second. Walks get one part in this many of a CPU. */
     WALK_SHARE = 32,
-    REPEAT_SHARE = 512, /* for those at a site that has just been walked */
+    REPEAT_SHARE = 256, /* for those at a site that has just been walked */
     MAX_CHARGE_NS = 500000,
     /* Past this debt only sites that are new or stale are walked, and past twice as much none. */
     THRIFT_DEBT_NS = 50000000,

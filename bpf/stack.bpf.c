@@ -64,7 +64,8 @@ static inline long skip_or_stop(struct scratch *scratch, const struct layout *la
 
 static inline uint64_t first_slot(uint64_t key)
 {
-    return (key * 0x9e3779b97f4a7c15ULL >> 32) & (CODE_SLOTS - 2);
+    /* Only the top bits spread addresses that lie evenly apart, as a module's code objects do. */
+    return key * 0x9e3779b97f4a7c15ULL / (UINT64_MAX / (CODE_SLOTS / 2) + 1) * 2;
 }
 
 /* The slot that has `key`, if either does. A branch here would double the verifier's paths at each
