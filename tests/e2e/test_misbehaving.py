@@ -33,8 +33,8 @@ class Watched:
         directory = Path(tempfile.mkdtemp(dir=directory))
         self.stdout, self.stderr = directory / "stdout", directory / "stderr"
         with self.stdout.open("w") as stdout, self.stderr.open("w") as stderr:
-            # So that a failure cannot take the machine's memory.
-            limited = ["prlimit", f"--data={4 * MOST_BYTES}", *words]
+            # Past this it fails. Its ru_maxrss would not do, since that starts at pytest's own.
+            limited = ["prlimit", f"--data={MOST_BYTES}", *words]
             self.process = spawn(*limited, stdout=stdout, stderr=stderr)
 
     def finish(self):
@@ -44,7 +44,6 @@ class Watched:
 
         status, usage = wait_until(ended, 60)
         assert status == 0, self.stderr.read_text()
-        assert usage.ru_maxrss << 10 < MOST_BYTES
         assert usage.ru_utime + usage.ru_stime < MOST_CPU_SECONDS
         return self.stdout.read_text()
 
