@@ -149,6 +149,15 @@ def test_a_loop_that_hangs_throughout_is_a_stall_of_the_whole_run(record, spawn,
     assert all(sample["task"] == "hung" for sample in profile.samples)
 
 
+@pytest.mark.parametrize("way", ["cpu", "read"])
+def test_a_handler_stalls_a_hub_that_is_never_seen(record, spawn, way):
+    target = spawn(async_python("3.10"), SERVICE, "gevent", "/hang")
+    assert target.stdout.readline() == "ready\n"
+    profile = record("--async-aware", *OPTIONS[way], "-d", 0.3, "-p", target.pid)
+    (stall,) = profile.events["stall"]
+    assert names(stall)[-1] == "hang"
+
+
 def test_top_counts_stalls_and_names_the_last(python):
     text = harness.run("top", "--stall", "200ms", "--", python, STEPS, "asyncio", "sleeper").stdout
     assert re.search(r"Stalls: 1, last \S+ m?s in timed \(task_steps.py:\d+\)", text)

@@ -3,7 +3,7 @@
 Usage: stalling_service.py uvicorn|uvloop|aiohttp|gevent PATH...
 
 /sleep and /compute keep the event loop, and note for how long. /quick is healthy. A heartbeat
-notes the longest that the loop was ever late.
+notes the longest that the loop was ever late. /hang prints "ready" and keeps the loop for good.
 """
 
 import asyncio
@@ -30,12 +30,17 @@ def crunch(seconds=STALL_S):
         sum(range(100))
 
 
+def hang():
+    print("ready", flush=True)
+    time.sleep(600)
+
+
 def handle(path):
     truth.setdefault("serving_ns", now_ns())
     if path == "/quit":
         report(**truth)
         os._exit(0)
-    culprit = {"/sleep": blocking_driver, "/compute": crunch}.get(path)
+    culprit = {"/sleep": blocking_driver, "/compute": crunch, "/hang": hang}.get(path)
     if not culprit:
         crunch(0.001)
         return

@@ -23,6 +23,8 @@ static const struct loop_function loop_functions[] = {
     {"aiohttp", "web.py", "run_app", LOOP_ITSELF, LOOP_CALLBACK_OR_SETUP, false},
     {"uvicorn", "_compat.py", "asyncio_run", LOOP_ITSELF, LOOP_CALLBACK_OR_SETUP, false},
     {"gevent", "hub.py", "run", LOOP_ITSELF, LOOP_CALLBACK, true},
+    /* The root of a server's greenlets, which gives away a hub that no tick has met. */
+    {"gevent", "baseserver.py", "_handle_and_close_when_done", LOOP_CALLBACK, LOOP_CALLBACK, true},
     /* Where gevent calls its C library through cffi. */
     {"_ffi", "loop.py", "run", LOOP_ITSELF, LOOP_CALLBACK, true},
     {"libuv", "loop.py", "run", LOOP_ITSELF, LOOP_CALLBACK, true},
