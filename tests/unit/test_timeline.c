@@ -212,6 +212,26 @@ static void test_an_observation_does_not_describe_an_earlier_wait(void **state)
     assert_int_equal(time_in(STATE_WAITING, MARKER_UNKNOWN), MS(70));
 }
 
+static void test_a_first_wait_for_a_cpu_is_placed_where_the_thread_is_next_seen(void **state)
+{
+    (void)state;
+    identify(FIRST);
+    timeline_observe(timeline, FIRST, MS(4), (struct sample_event){.state = STATE_RUNNING});
+    timeline_enter_cpu(timeline, FIRST, MS(3), 0);
+    tick_with_gil(FIRST, MS(9), "spin");
+    assert_int_equal(time_in(STATE_RUNNABLE, "spin"), MS(3));
+    assert_true(events[0].sample.stack_inferred);
+}
+
+static void test_a_wait_that_has_no_place_yet_is_sent_before_the_watermark(void **state)
+{
+    (void)state;
+    identify(FIRST);
+    timeline_enter_cpu(timeline, FIRST, MS(3), 0);
+    cut(MS(5));
+    assert_int_equal(time_in(STATE_RUNNABLE, MARKER_UNKNOWN), MS(3));
+}
+
 static void test_an_observation_replaces_an_inferred_stack(void **state)
 {
     (void)state;
@@ -284,6 +304,8 @@ int main(void)
         TEST(test_many_short_losses_add_up),
         TEST(test_a_sleeper_is_as_it_was_observed_from_the_start),
         TEST(test_an_observation_does_not_describe_an_earlier_wait),
+        TEST(test_a_first_wait_for_a_cpu_is_placed_where_the_thread_is_next_seen),
+        TEST(test_a_wait_that_has_no_place_yet_is_sent_before_the_watermark),
         TEST(test_an_observation_replaces_an_inferred_stack),
         TEST(test_retries_make_one_gil_wait_that_blames_the_longest_holder),
         TEST(test_open_waits_and_sightings_keep_their_stacks_in_a_new_epoch),

@@ -27,6 +27,10 @@ struct lane {
     struct sample_event latest; /* its last tick or wait */
     uint64_t latest_ns;
 
+    /* A wait for a CPU whose stack is not known, until the thread is next seen. */
+    uint64_t unplaced_start_ns;
+    uint64_t unplaced_ns;
+
     struct sample_event observed;
     uint64_t observed_ns; /* 0 if there is no observation */
 
@@ -111,19 +115,41 @@ static void run_until(struct lane *lane, uint64_t time_ns)
     lane->whereabouts = ON_CPU;
 }
 
+static void send_wait(struct timeline *timeline, const struct lane *lane, uint64_t start_ns,
+                      uint64_t duration_ns, struct sample_event wait)
+{
+    wait.thread = lane->id;
+    wait.in = IN_KERNEL;
+    wait.opcode = NULL;
+    wait.scheduled = true;
+    wait.weight = (int64_t)duration_ns;
+    if (lane->id && duration_ns)
+        wait_pool_add(&timeline->pool, start_ns, wait);
+}
+
+static void place_wait(struct timeline *timeline, struct lane *lane)
+{
+    struct sample_event wait = lane->latest;
+    wait.state = STATE_RUNNABLE;
+    wait.stack_inferred = true;
+    send_wait(timeline, lane, lane->unplaced_start_ns, lane->unplaced_ns, wait);
+    lane->unplaced_ns = 0;
+}
+
 static void wait_until(struct timeline *timeline, struct lane *lane, uint64_t time_ns,
                        enum thread_state state)
 {
     uint64_t start_ns = lane->since_ns;
+    uint64_t duration_ns = advance(lane, time_ns);
     struct sample_event wait = lane->latest;
-    wait.thread = lane->id;
     wait.state = state;
-    wait.in = IN_KERNEL;
-    wait.opcode = NULL;
-    wait.scheduled = true;
-    wait.weight = (int64_t)advance(lane, time_ns);
-    if (lane->id && wait.weight)
-        wait_pool_add(&timeline->pool, start_ns, wait);
+    if (lane->id && state == STATE_RUNNABLE && wait.stack == timeline->unknown_wait.stack) {
+        place_wait(timeline, lane);
+        lane->unplaced_start_ns = start_ns;
+        lane->unplaced_ns = duration_ns;
+        return;
+    }
+    send_wait(timeline, lane, start_ns, duration_ns, wait);
 }
 
 static void begin_gil_wait(struct timeline *timeline, struct lane *lane, uint64_t time_ns)
@@ -235,6 +261,7 @@ void timeline_tick(struct timeline *timeline, int tid, uint64_t time_ns, struct 
         return;
     lane->latest = sample;
     lane->latest_ns = time_ns;
+    place_wait(timeline, lane);
     if (sample.gil)
         sight(timeline, lane, SIGHTED_HOLDING, time_ns, sample.stack);
     sink_send(timeline->sink, &(struct event){EVENT_SAMPLE, time_ns, .sample = sample});
@@ -270,6 +297,7 @@ void timeline_leave_cpu(struct timeline *timeline, int tid, uint64_t time_ns,
     lane->whereabouts = OFF_CPU;
     lane->latest = wait;
     lane->latest_ns = time_ns;
+    place_wait(timeline, lane);
     if (wait.state == STATE_GIL_WAIT)
         note_gil_holder(timeline, lane, time_ns, holder);
     else if (wait.gil)
@@ -311,12 +339,12 @@ bool timeline_lose_track(struct timeline *timeline, int tid, uint64_t time_ns)
 static void cut_lane(struct timeline *timeline, struct lane *lane, uint64_t time_ns)
 {
     apply_observation(timeline, lane, UINT64_MAX);
-    if (lane->whereabouts != ON_CPU) {
+    if (lane->whereabouts == ON_CPU)
+        run_until(lane, time_ns);
+    else
         wait_until(timeline, lane, time_ns, lane->latest.state);
-        return;
-    }
-    run_until(lane, time_ns);
-    if (lane->ran_ns >= LONGEST_GIL_RETRY_NS)
+    place_wait(timeline, lane);
+    if (lane->whereabouts == ON_CPU && lane->ran_ns >= LONGEST_GIL_RETRY_NS)
         end_gil_wait(timeline, lane, lane->awake_since_ns);
 }
 

@@ -111,7 +111,7 @@ struct sample_event {
      * stack then has a MARKER_GC frame. */
     bool gc;
     bool scheduled;      /* it comes from the scheduler, and is no tick */
-    bool stack_inferred; /* only its top frame was checked; the rest is from the last such wait */
+    bool stack_inferred; /* it is that of the last such wait, or of where the thread went on */
     bool gc_inferred;    /* `gc` was concluded from samples, not seen */
     bool truncated;      /* the root is missing; the stack then starts with MARKER_TRUNCATED */
     const char *opcode;  /* of the top Python frame; empty, or even NULL, where unknown */
