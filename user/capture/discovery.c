@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/containers.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -68,7 +69,7 @@ struct error *discover_python(struct process *process, struct python *out, char 
     AUTO(heap) char *found_path = search.path;
 
     if (search.is_gone && out->state != RUNTIME_LIVE)
-        return error_new(ERROR_NO_PROCESS, "process %d has exited.", process_pid(process));
+        return error_exited(process_pid(process));
     if (out->state == RUNTIME_ABSENT && refusal)
         return error_new(refusal->kind, "process %d: %s", process_pid(process), refusal->message);
     if (out->state == RUNTIME_ABSENT)
@@ -118,12 +119,25 @@ struct error *error_not_python(int pid, const char *name)
                      pid, name);
 }
 
-uint64_t await_python(const struct process *process)
+/* A process gives up its memory some time before it counts as having exited. */
+static bool is_ending(const struct process *process)
 {
+    AUTO(array) int *tids = process_has_exited(process) ? NULL : process_threads(process);
+    for (ptrdiff_t i = 0; i < arrlen(tids); i++)
+        if (process_has_thread(process, tids[i]))
+            return false;
+    return true;
+}
+
+struct error *await_python(const struct process *process, uint64_t *until_ns)
+{
+    if (is_ending(process))
+        return error_exited(process_pid(process));
     AUTO(heap) char *name = process_name(process);
     log_message("process %d (%s) has not loaded CPython; waiting %llu s for it to.",
                 process_pid(process), name, PYTHON_GRACE_NS / NS_PER_S);
-    return clock_monotonic_ns() + PYTHON_GRACE_NS;
+    *until_ns = clock_monotonic_ns() + PYTHON_GRACE_NS;
+    return NULL;
 }
 
 struct error *open_past_launchers(int pid, struct process **out)

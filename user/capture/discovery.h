@@ -18,8 +18,9 @@ bool discover_asyncio(struct process *process, const struct runtime *runtime,
 /* For a process in which none was found. `name` is its process_name(). */
 struct error *error_not_python(int pid, const char *name);
 
-/* Tells the user that a process gets a few seconds to load CPython. Returns when they end. */
-uint64_t await_python(const struct process *process);
+/* Tells the user that a process gets a few seconds to load CPython. Fails if it had none to show
+ * because it is on its way out. */
+struct error *await_python(const struct process *process, uint64_t *until_ns);
 
 /* As process_open(), but a launcher (process_delegate()) stands for the program that it runs. */
 struct error *open_past_launchers(int pid, struct process **out);

@@ -18,6 +18,11 @@ int process_parent(const struct process *process);
 /* True once its last thread has ended. */
 bool process_has_exited(const struct process *process);
 
+static inline struct error *error_exited(int pid)
+{
+    return error_new(ERROR_NO_PROCESS, "process %d has exited.", pid);
+}
+
 /* Valid while `process` is. */
 struct memory *process_memory(struct process *process);
 

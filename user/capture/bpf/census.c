@@ -231,10 +231,7 @@ struct error *census_add_running(struct census *census, int pid)
         return TAKE(subject->refusal);
     if (subject->state != RUNTIME_ABSENT)
         return NULL;
-    if (process_has_exited(subject->process))
-        return process_access_error(subject->process, ESRCH);
-    census->give_up_ns = await_python(subject->process);
-    return NULL;
+    return await_python(subject->process, &census->give_up_ns);
 }
 
 struct error *census_add_launched(struct census *census, int pid)

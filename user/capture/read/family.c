@@ -201,10 +201,10 @@ struct error *family_add_running(struct family *family, int pid)
     if (family->outlet->options.reach.subprocesses)
         return NULL;
     AUTO(error) struct error *why = examine(relative, &python);
+    family->has_python |= !why;
     if (!why || why->kind != ERROR_NOT_PYTHON)
         return TAKE(why);
-    family->give_up_ns = await_python(relative->process);
-    return NULL;
+    return await_python(relative->process, &family->give_up_ns);
 }
 
 struct error *family_add_launched(struct family *family, int pid)

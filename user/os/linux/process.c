@@ -171,7 +171,7 @@ struct error *process_access_error(const struct process *process, int code)
                          "forbids it. Run with sudo; in a container, add that capability.",
                          process->pid);
     if (code == ENOENT || code == ESRCH)
-        return error_new(ERROR_NO_PROCESS, "process %d has exited.", process->pid);
+        return error_exited(process->pid);
     return error_new(ERROR_FAILED, "cannot read process %d: %s.", process->pid, strerror(code));
 }
 

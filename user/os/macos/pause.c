@@ -17,7 +17,7 @@ struct error *pauser_open(struct process *process, struct pauser **out)
     TRY(process_attach(process));
     task_t program = process_task(process)->port;
     if (mach_port_mod_refs(mach_task_self(), program, MACH_PORT_RIGHT_SEND, 1) != KERN_SUCCESS)
-        return error_new(ERROR_NO_PROCESS, "process %d has exited.", process_pid(process));
+        return error_exited(process_pid(process));
     *out = xalloc(sizeof(**out));
     **out = (struct pauser){.process = process, .program = program};
     return NULL;

@@ -55,7 +55,7 @@ struct error *process_attach(struct process *process)
     enum protection protection = protection_of(process->pid);
     AUTO(heap) char *name = process_name(process);
     if (process_has_exited(process))
-        return error_new(ERROR_NO_PROCESS, "process %d has exited.", process->pid);
+        return error_exited(process->pid);
     return protection_error(protection, process->pid, name);
 }
 
