@@ -15,6 +15,20 @@
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
 
+/* How many of `count` items, which are sorted by `member`, have it at or below `key`. */
+#define COUNT_UP_TO(items, count, member, key)                                                     \
+    ({                                                                                             \
+        size_t low_ = 0;                                                                           \
+        for (size_t high_ = (count); low_ < high_;) {                                              \
+            size_t middle_ = low_ + (high_ - low_) / 2;                                            \
+            if ((items)[middle_].member <= (key))                                                  \
+                low_ = middle_ + 1;                                                                \
+            else                                                                                   \
+                high_ = middle_;                                                                   \
+        }                                                                                          \
+        low_;                                                                                      \
+    })
+
 /* AUTO(array) is for an stb_ds array. */
 static inline void array_cleanup(void *owner)
 {

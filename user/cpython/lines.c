@@ -110,16 +110,9 @@ int32_t line_table_lookup(const struct line_table *table, uint32_t offset_bytes)
 {
     if (offset_bytes == OFFSET_NOT_STARTED)
         return table->first_line;
-    size_t low = 0;
-    size_t high = arrlenu(table->runs);
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (table->runs[middle].end_bytes <= offset_bytes)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low < arrlenu(table->runs) ? table->runs[low].line : 0;
+    size_t count = arrlenu(table->runs);
+    size_t ended = COUNT_UP_TO(table->runs, count, end_bytes, offset_bytes);
+    return ended < count ? table->runs[ended].line : 0;
 }
 
 size_t line_table_size_bytes(const struct line_table *table)

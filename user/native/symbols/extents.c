@@ -25,14 +25,7 @@ void extents_sort(struct extent *extents)
 
 const struct extent *extents_find(const struct extent *extents, uint32_t offset)
 {
-    size_t low = 0, high = arrlenu(extents);
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (extents[middle].start <= offset)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    const struct extent *last = low ? &extents[low - 1] : NULL;
+    size_t begun = COUNT_UP_TO(extents, arrlenu(extents), start, offset);
+    const struct extent *last = begun ? &extents[begun - 1] : NULL;
     return last && offset - last->start < last->size_bytes ? last : NULL;
 }

@@ -218,13 +218,6 @@ struct unwind_row *eh_frame_rows(const struct eh_frame *frame, struct rule_book 
 
 uint32_t unwind_rows_find(const struct unwind_row *rows, size_t count, uint32_t offset)
 {
-    size_t low = 0;
-    while (low < count) {
-        size_t middle = low + (count - low) / 2;
-        if (rows[middle].offset <= offset)
-            low = middle + 1;
-        else
-            count = middle;
-    }
-    return low ? rows[low - 1].rule : 0;
+    size_t begun = COUNT_UP_TO(rows, count, offset, offset);
+    return begun ? rows[begun - 1].rule : 0;
 }

@@ -37,15 +37,8 @@ struct core_segment {
 /* The last that starts at or below `address`; they come in order. */
 static const struct core_segment *segment_from(const struct core *core, remote_addr address)
 {
-    size_t low = 0;
-    for (size_t high = arrlenu(core->segments); low < high;) {
-        size_t middle = (low + high) / 2;
-        if (core->segments[middle].start <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low ? &core->segments[low - 1] : NULL;
+    size_t begun = COUNT_UP_TO(core->segments, arrlenu(core->segments), start, address);
+    return begun ? &core->segments[begun - 1] : NULL;
 }
 
 /* Each of these two returns how many bytes it read, which may be fewer than were asked for. */

@@ -65,15 +65,8 @@ void kernel_symbols_free(struct kernel_symbols *symbols)
 
 const char *kernel_symbols_find(const struct kernel_symbols *symbols, uint64_t address)
 {
-    size_t low = 0;
-    for (size_t high = arrlenu(symbols->list); low < high;) {
-        size_t middle = low + (high - low) / 2;
-        if (symbols->list[middle].address <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    if (!low || address - symbols->list[low - 1].address > LONGEST_FUNCTION_BYTES)
+    size_t begun = COUNT_UP_TO(symbols->list, arrlenu(symbols->list), address, address);
+    if (!begun || address - symbols->list[begun - 1].address > LONGEST_FUNCTION_BYTES)
         return NULL;
-    return symbols->names + symbols->list[low - 1].name;
+    return symbols->names + symbols->list[begun - 1].name;
 }
