@@ -53,15 +53,13 @@ static void post(struct delivery *delivery, struct parcel parcel)
     pairs_set_all(&headers, endpoint->headers);
     pairs_set(&headers, "content-type", endpoint->protocol->content_type);
     pairs_set(&headers, "content-encoding", parcel.is_gzipped ? "gzip" : NULL);
-    AUTO(array) char **lines = NULL;
+    AUTO(strings) char **lines = NULL;
     for (ptrdiff_t i = 0; i < arrlen(headers); i++)
         arrput(lines, xformat("%s: %s", headers[i].name, headers[i].value));
 
     const char *joint = !*parcel.query ? "" : strchr(endpoint->url, '?') ? "&" : "?";
     AUTO(heap) char *url = xformat("%s%s%s", endpoint->url, joint, parcel.query);
     http_post(delivery->http, url, lines, arrlenu(lines), parcel.body, parcel.size_bytes);
-    while (arrlen(lines))
-        free(arrpop(lines));
     delivery->body_bytes = parcel.size_bytes;
     delivery->started_ns = clock_monotonic_ns();
 }

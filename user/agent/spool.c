@@ -85,13 +85,13 @@ struct error *agent_spool_open(const char *path, uint64_t size_bytes, uint64_t a
                                struct agent_spool **out)
 {
     AUTO(folder) struct folder *folder = NULL;
-    AUTO(listing) struct listing *listing = NULL;
+    AUTO(strings) char **names = NULL;
     TRY(folder_open(path, &folder));
-    TRY(directory_list(path, &listing));
+    TRY(directory_list(path, &names));
     struct agent_spool *spool = *out = xalloc(sizeof(*spool));
     *spool = (struct agent_spool){path, TAKE(folder), size_bytes, .age_ns = age_ns};
-    for (ptrdiff_t i = 0; i < arrlen(listing->names); i++) {
-        const char *name = listing->names[i];
+    for (ptrdiff_t i = 0; i < arrlen(names); i++) {
+        const char *name = names[i];
         uint64_t file_bytes = 0, unix_ns = 0;
         if (is_ours(name) && folder_examine(spool->folder, name, &file_bytes, &unix_ns))
             add(spool, name, file_bytes, unix_ns);

@@ -35,3 +35,11 @@ static inline void array_cleanup(void *owner)
     void *array = *(void **)owner; /* only void * may alias a pointer of any type */
     arrfree(array);
 }
+
+/* AUTO(strings) is for an stb_ds array that owns its strings. It leaves the array NULL. */
+static inline void strings_cleanup(char ***owner)
+{
+    for (size_t i = 0; i < arrlenu(*owner); i++)
+        free((*owner)[i]);
+    arrfree(*owner);
+}

@@ -53,15 +53,15 @@ static struct error *measure(const char *path, bool needs_duration, struct span 
 static struct error *add_directory(struct archive *archive, const char *directory,
                                    uint64_t **starts)
 {
-    AUTO(listing) struct listing *listing = NULL;
-    TRY(directory_list(directory, &listing));
+    AUTO(strings) char **names = NULL;
+    TRY(directory_list(directory, &names));
     size_t before = arrlenu(archive->paths);
     const char *joint = *filename_last_part(directory) ? "/" : "";
-    for (ptrdiff_t i = 0; i < arrlen(listing->names); i++) {
-        const char *extension = strrchr(listing->names[i], '.');
+    for (ptrdiff_t i = 0; i < arrlen(names); i++) {
+        const char *extension = strrchr(names[i], '.');
         if (!extension || strcmp(extension, EXTENSION) != 0)
             continue;
-        AUTO(heap) char *path = xformat("%s%s%s", directory, joint, listing->names[i]);
+        AUTO(heap) char *path = xformat("%s%s%s", directory, joint, names[i]);
         struct span span = {0};
         AUTO(error) struct error *error = measure(path, false, &span);
         if (error) {
@@ -165,8 +165,6 @@ void archive_free(struct archive *archive)
 {
     if (!archive)
         return;
-    while (arrlen(archive->paths))
-        free(arrpop(archive->paths));
-    arrfree(archive->paths);
+    strings_cleanup(&archive->paths);
     free(archive);
 }

@@ -41,15 +41,12 @@ static char *join(char **items)
 {
     size_t count = arrlenu(items);
     char *text = xstrdup(count ? "" : "none");
-    for (size_t i = 0; i < count; i++) {
-        AUTO(heap) char *item = items[i];
-        if (i > MAX_LISTED)
-            continue;
+    for (size_t i = 0; i < count && i <= MAX_LISTED; i++) {
         AUTO(heap) char *before = text;
-        text = i < MAX_LISTED ? xformat("%s%s%s", before, i ? ", " : "", item)
+        text = i < MAX_LISTED ? xformat("%s%s%s", before, i ? ", " : "", items[i])
                               : xformat("%s and %zu more", before, count - i);
     }
-    arrfree(items);
+    strings_cleanup(&items);
     return text;
 }
 

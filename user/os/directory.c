@@ -18,27 +18,16 @@ static int compare_names(const void *left, const void *right)
     return strcmp(*(char *const *)left, *(char *const *)right);
 }
 
-struct error *directory_list(const char *path, struct listing **out)
+struct error *directory_list(const char *path, char ***names)
 {
     DIR *directory = opendir(path);
     if (!directory)
         return error_new(ERROR_FAILED, "cannot read %s: %s", path, strerror(errno));
-    struct listing *listing = *out = xalloc(sizeof(*listing));
     for (struct dirent *entry; (entry = readdir(directory));)
         if (entry->d_name[0] != '.')
-            arrput(listing->names, xstrdup(entry->d_name));
+            arrput(*names, xstrdup(entry->d_name));
     closedir(directory);
-    if (listing->names)
-        qsort(listing->names, arrlenu(listing->names), sizeof(char *), compare_names);
+    if (*names)
+        qsort(*names, arrlenu(*names), sizeof(char *), compare_names);
     return NULL;
-}
-
-void listing_free(struct listing *listing)
-{
-    if (!listing)
-        return;
-    while (arrlen(listing->names))
-        free(arrpop(listing->names));
-    arrfree(listing->names);
-    free(listing);
 }

@@ -5,13 +5,8 @@
 
 #include "base/error.h"
 
-struct listing {
-    char **names; /* stb_ds array, sorted by their bytes; without those that start with a dot */
-};
-
 bool directory_exists(const char *path);
 
-struct error *directory_list(const char *path, struct listing **out);
-
-void listing_free(struct listing *listing);
-DEFINE_AUTO(listing)
+/* Fills an empty array, for AUTO(strings). The names are sorted by their bytes, and those that
+ * start with a dot are left out. */
+struct error *directory_list(const char *path, char ***names);
