@@ -19,12 +19,6 @@ struct jsonl {
 
 static void put_stack(struct jsonl *jsonl, const char *key, stack_id stack)
 {
-    static const char *const kind_names[] = {
-        [FRAME_PYTHON] = "python",
-        [FRAME_NATIVE] = "native",
-        [FRAME_KERNEL] = "kernel",
-        [FRAME_MARKER] = "marker",
-    };
     struct json *json = &jsonl->json;
     tables_stack_frames(jsonl->tables, stack, &jsonl->frames);
     json_begin_array(json, key);
@@ -34,7 +28,7 @@ static void put_stack(struct jsonl *jsonl, const char *key, stack_id stack)
         json_string(json, "name", tables_string(jsonl->tables, frame.name));
         json_string(json, "file", tables_string(jsonl->tables, frame.file));
         json_int(json, "line", frame.line);
-        json_string(json, "kind", kind_names[frame.kind]);
+        json_string(json, "kind", frame_kind_names[frame.kind]);
         json_end_object(json);
     }
     json_end_array(json);

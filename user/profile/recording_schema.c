@@ -104,12 +104,6 @@ const struct field frame_fields[] = {
 
 const char *vocabulary_word(enum vocabulary_id vocabulary, size_t value)
 {
-    static const char *const kinds[] = {
-        [FRAME_PYTHON] = "python",
-        [FRAME_NATIVE] = "native",
-        [FRAME_KERNEL] = "kernel",
-        [FRAME_MARKER] = "marker",
-    };
     switch (vocabulary) {
     case VOCABULARY_MODE:
         return value < MODE_COUNT ? mode_names[value] : NULL;
@@ -118,7 +112,7 @@ const char *vocabulary_word(enum vocabulary_id vocabulary, size_t value)
     case VOCABULARY_PLACE:
         return value < IN_COUNT ? place_names[value] : NULL;
     case VOCABULARY_FRAME_KIND:
-        return value < COUNT_OF(kinds) ? kinds[value] : NULL;
+        return value < COUNT_OF(frame_kind_names) ? frame_kind_names[value] : NULL;
     case VOCABULARY_LOSS:
         return value < LOSS_COUNT ? loss_descriptions[value].key : NULL;
     case VOCABULARY_COUNT:

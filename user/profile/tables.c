@@ -4,6 +4,13 @@
 
 #include "base/containers.h"
 
+const char *const frame_kind_names[FRAME_MARKER + 1] = {
+    [FRAME_PYTHON] = "python",
+    [FRAME_NATIVE] = "native",
+    [FRAME_KERNEL] = "kernel",
+    [FRAME_MARKER] = "marker",
+};
+
 /* stb_ds keeps entries in order of insertion while none is deleted, so an index is an id. */
 struct tables {
     struct {

@@ -23,6 +23,8 @@ enum frame_kind {
     FRAME_MARKER, /* stands for no code: it has only a name */
 };
 
+extern const char *const frame_kind_names[FRAME_MARKER + 1];
+
 #define MARKER_GC "<GC>"
 #define MARKER_TRUNCATED "<truncated>"
 #define MARKER_NATIVE "<native>"
