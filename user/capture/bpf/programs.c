@@ -219,28 +219,25 @@ struct error *programs_load(const struct capture_options *options, struct progra
     return NULL;
 }
 
+static struct error *attach_if_loaded(const struct bpf_program *program, struct bpf_link **link)
+{
+    if (bpf_program__autoload(program) && !(*link = bpf_program__attach(program)))
+        return load_error(errno);
+    return NULL;
+}
+
 struct error *programs_follow_scheduler(struct programs *programs)
 {
     struct sampler *skeleton = programs->skeleton;
-    if (bpf_program__autoload(skeleton->progs.on_waking) &&
-        !(skeleton->links.on_waking = bpf_program__attach(skeleton->progs.on_waking)))
-        return load_error(errno);
-    if (bpf_program__autoload(skeleton->progs.on_switch) &&
-        !(skeleton->links.on_switch = bpf_program__attach(skeleton->progs.on_switch)))
-        return load_error(errno);
-    return NULL;
+    TRY(attach_if_loaded(skeleton->progs.on_waking, &skeleton->links.on_waking));
+    return attach_if_loaded(skeleton->progs.on_switch, &skeleton->links.on_switch);
 }
 
 struct error *programs_follow_memory(struct programs *programs)
 {
     struct sampler *skeleton = programs->skeleton;
-    if (bpf_program__autoload(skeleton->progs.on_rss_stat) &&
-        !(skeleton->links.on_rss_stat = bpf_program__attach(skeleton->progs.on_rss_stat)))
-        return load_error(errno);
-    if (bpf_program__autoload(skeleton->progs.on_mmap_unlock) &&
-        !(skeleton->links.on_mmap_unlock = bpf_program__attach(skeleton->progs.on_mmap_unlock)))
-        return load_error(errno);
-    return NULL;
+    TRY(attach_if_loaded(skeleton->progs.on_rss_stat, &skeleton->links.on_rss_stat));
+    return attach_if_loaded(skeleton->progs.on_mmap_unlock, &skeleton->links.on_mmap_unlock);
 }
 
 bool programs_has_image(const struct programs *programs, uint32_t pid, uint32_t image)
