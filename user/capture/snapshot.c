@@ -62,6 +62,37 @@ static struct snapshot_thread *read_with_c_frames(struct thread_reader reader, b
     return threads;
 }
 
+static struct snapshot_thread *read_process(struct process *process, const struct runtime *runtime,
+                                            struct tables *tables, struct snapshot_options options)
+{
+    struct packages packages = {0};
+    AUTO(call_reader) struct call_reader *calls = call_reader_new(process);
+    struct thread_reader reader = {
+        .process = process,
+        .runtime = runtime,
+        .tables = tables,
+        .packages = options.full_filenames ? NULL : &packages,
+        .repr_limit_bytes = options.repr_limit_bytes,
+        .calls = calls,
+    };
+    struct snapshot_thread *threads =
+        options.native ? read_with_c_frames(reader, options.all_native) : read_threads(&reader);
+    packages_clear(&packages);
+    return threads;
+}
+
+static struct error *not_python(struct process *process, const char *core_path)
+{
+    AUTO(heap) char *name = process_name(process);
+    if (core_path)
+        return error_new(ERROR_NOT_PYTHON, "%s is the core of %s, which was not running CPython.",
+                         core_path, name);
+    return error_new(ERROR_NOT_PYTHON,
+                     "process %d (%s) is not running CPython. If its children do, add "
+                     "--subprocesses.",
+                     process_pid(process), name);
+}
+
 static bool has_process(const struct snapshot *snapshot, int pid)
 {
     for (ptrdiff_t i = 0; i < arrlen(snapshot->processes); i++)
@@ -79,32 +110,12 @@ static struct error *add_process(struct snapshot *snapshot, struct process *proc
     struct python python;
     AUTO(heap) char *path = NULL;
     TRY(discover_python(process, &python, &path));
-    if (python.state == RUNTIME_ABSENT) {
-        AUTO(heap) char *name = process_name(process);
-        if (options.core_path)
-            return error_new(ERROR_NOT_PYTHON,
-                             "%s is the core of %s, which was not running CPython.",
-                             options.core_path, name);
-        return error_new(ERROR_NOT_PYTHON,
-                         "process %d (%s) is not running CPython. If its children do, add "
-                         "--subprocesses.",
-                         pid, name);
-    }
+    if (python.state == RUNTIME_ABSENT)
+        return not_python(process, options.core_path);
 
     AUTO(heap) char *command = process_command(process);
-    struct packages packages = {0};
-    AUTO(call_reader) struct call_reader *calls = call_reader_new(process);
-    struct thread_reader reader = {process,
-                                   &python.runtime,
-                                   snapshot->tables,
-                                   options.full_filenames ? NULL : &packages,
-                                   options.repr_limit_bytes,
-                                   calls,
-                                   NULL,
-                                   NULL};
     struct snapshot_thread *threads =
-        options.native ? read_with_c_frames(reader, options.all_native) : read_threads(&reader);
-    packages_clear(&packages);
+        read_process(process, &python.runtime, snapshot->tables, options);
     if (!threads)
         return error_new(ERROR_NOT_PYTHON,
                          "process %d has no Python threads: its interpreter has not started, or "
