@@ -18,8 +18,12 @@ static const unsigned char PAGE[] = {
 #include "web/report.html.inc"
 0};
 
+/* Later sheets overrule earlier ones. */
 static const unsigned char STYLE[] = {
+#include "web/report_theme.css.inc"
 #include "web/report.css.inc"
+#include "web/report_timeline.css.inc"
+#include "web/report_views.css.inc"
 0};
 
 /* Each module comes after those that it imports. */
