@@ -40,6 +40,11 @@ def python():
 
 
 @pytest.fixture
+def _in_empty_directory(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
 def spawn():
     """spawn(*command, **popen_options) starts a process with text pipes.
 

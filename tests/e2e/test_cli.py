@@ -16,10 +16,7 @@ from profiles import Profile, parse_folded
 SPIN = WORKLOADS / "spin.py"
 OTHER_UID = 54321
 
-
-@pytest.fixture(autouse=True)
-def _in_empty_directory(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("_in_empty_directory")
 
 
 @pytest.fixture

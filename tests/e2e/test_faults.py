@@ -52,6 +52,13 @@ def work(worker):
     return float(worker.stdout.readline())
 
 
+def work_while_stopped(worker, profiler):
+    profiler.send_signal(signal.SIGSTOP)
+    seconds = work(worker)
+    profiler.send_signal(signal.SIGCONT)
+    return seconds
+
+
 @pytest.fixture
 def worker(spawn, python):
     def start(seconds):
@@ -84,9 +91,7 @@ def attach(spawn, tmp_path):
 def test_ticks_that_find_the_ring_full_are_counted(worker, attach):
     target = worker(0.6)
     profiler = attach(target, "-r", 4000)
-    profiler.send_signal(signal.SIGSTOP)
-    seconds = work(target)
-    profiler.send_signal(signal.SIGCONT)
+    seconds = work_while_stopped(target, profiler)
     profile = profiler.finish()
     assert profile.end["lost"]["buffer_full"]
     assert profile.ticks == pytest.approx(4000 * seconds, rel=0.15)
@@ -96,9 +101,7 @@ def test_ticks_that_find_the_ring_full_are_counted(worker, attach):
 def test_a_stopped_profiler_misses_nothing_that_fits_the_ring(worker, attach):
     target = worker(0.3)
     profiler = attach(target, "-r", 1000)
-    profiler.send_signal(signal.SIGSTOP)
-    seconds = work(target)
-    profiler.send_signal(signal.SIGCONT)
+    seconds = work_while_stopped(target, profiler)
     assert total_ns(profiler.finish().samples) == pytest.approx(seconds * 1e9, rel=0.2)
 
 

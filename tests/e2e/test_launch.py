@@ -26,10 +26,7 @@ while info:
     info = signal.sigtimedwait(numbers, 1)
 """
 
-
-@pytest.fixture(autouse=True)
-def _in_empty_directory(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("_in_empty_directory")
 
 
 @pytest.fixture

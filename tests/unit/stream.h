@@ -12,6 +12,7 @@
 #include "base/containers.h"
 #include "base/units.h"
 #include "output/output.h"
+#include "output/summary.h"
 #include "profile/profile.h"
 #include "profile/shape.h"
 
@@ -146,6 +147,15 @@ static inline const char *stream_finish(struct stream *stream)
     stream_send(stream, (struct event){EVENT_END, .time_ns = NS_PER_S});
     if (stream->format)
         stream->format->finish(&stream->output);
+    fflush(stream->output.file);
+    return stream->text;
+}
+
+/* The same, with the summary after it. */
+static inline const char *stream_summary(struct stream *stream)
+{
+    stream_finish(stream);
+    summary_write(stream->output.file, stream->profile);
     fflush(stream->output.file);
     return stream->text;
 }

@@ -1,6 +1,5 @@
 #include "stream.h"
 
-#include "output/summary.h"
 #include "profile/findings.h"
 
 #define REQUEST "finish_request@socketserver.py:1|"
@@ -40,14 +39,6 @@ static void collect(struct stream *stream, int generation, const char *spec, uin
     struct gc_event gc = {
         {2, stream_stack(stream, spec), duration_ns}, generation, generation >= 0};
     stream_send(stream, (struct event){EVENT_GC, .gc = gc});
-}
-
-static const char *summary(struct stream *stream)
-{
-    stream_finish(stream);
-    summary_write(stream->output.file, stream->profile);
-    fflush(stream->output.file);
-    return stream->text;
 }
 
 /* `expected` is each finding as "kind: sentence\n". */
@@ -168,7 +159,7 @@ static void test_only_the_five_costliest_are_kept(void **state)
         AUTO(heap) char *spec = xformat(REQUEST "view:%d", line);
         spend(stream, 2, STATE_IO_WAIT, spec, 200 + line * 10);
     }
-    const char *text = summary(stream);
+    const char *text = stream_summary(stream);
     assert_contains(text, "  5. worker-3 spent 230.0 ms");
     assert_null(strstr(text, "  6. "));
 }
@@ -181,7 +172,7 @@ static void test_the_gc_share_is_of_running_time(void **state)
     spend(stream, 1, STATE_RUNNING, "main:1|<GC>", 100);
     spend(stream, 2, STATE_LOCK_WAIT, "main:1|<GC>", 100);
     spend(stream, 2, STATE_LOCK_WAIT, POOL, 900);
-    const char *text = summary(stream);
+    const char *text = stream_summary(stream);
     assert_contains(text, "GC: 25.0% of the CPU time (100.0 ms)");
     assert_contains(text, "1. Garbage collection took 25% of the CPU time");
 }
@@ -195,7 +186,7 @@ static void test_pauses_are_summarised_by_generation(void **state)
         collect(stream, 1, "main:1", i * 4 * NS_PER_US);
     collect(stream, -1, "main:1", 10 * NS_PER_MS);
     assert_contains(
-        summary(stream),
+        stream_summary(stream),
         "  1              1,000     2.00 s     2.0 ms     4.0 ms     4.0 ms\n"
         "  unknown            1    10.0 ms    10.0 ms    10.0 ms    10.0 ms  inexact\n");
 }
@@ -220,7 +211,7 @@ static void test_a_thousand_threads_give_a_short_table(void **state)
         spend(stream, id, id % 2 ? STATE_RUNNING : STATE_LOCK_WAIT, id % 2 ? "work:1" : POOL, 10);
     }
     assert_contains(
-        summary(stream),
+        stream_summary(stream),
         "    5.00 s     100%        -    -    -    -     -     -      -  500 x worker-*\n"
         "  idle: 500 threads, lock_wait in _worker");
 }
@@ -242,7 +233,7 @@ static void test_names_in_findings_cannot_steer_the_terminal(void **state)
     AUTO(stream) struct stream *stream = wall_stream();
     stream_thread(stream, 2, "\033[2J");
     spend(stream, 2, STATE_SLEEP, REQUEST "\033[2J:1|\033[2J@a.py:1", 500);
-    const char *text = summary(stream);
+    const char *text = stream_summary(stream);
     assert_contains(text, "  1. \\x1b[2J spent");
     assert_null(strchr(text, '\033'));
 }

@@ -1,7 +1,5 @@
 #include "stream.h"
 
-#include "output/summary.h"
-
 /* Process 1, pid 100, is there from the start. */
 static struct stream *several(const char *format, enum mode mode)
 {
@@ -32,14 +30,6 @@ static process_id add_worker(struct stream *stream, int pid, int ppid, const cha
     while (samples--)
         stream_send(stream, event);
     return id;
-}
-
-static const char *summary(struct stream *stream)
-{
-    stream_finish(stream);
-    summary_write(stream->output.file, stream->profile);
-    fflush(stream->output.file);
-    return stream->text;
 }
 
 static void test_each_ancestor_is_a_frame_before_the_thread(void **state)
@@ -87,7 +77,7 @@ static void test_the_summary_groups_by_container_then_by_command(void **state)
     add_worker(stream, 8, 1, "beat", "0123456789abcdef", 2);
     add_worker(stream, 9, 1, "web", "0123456789abcdef", 3);
     add_worker(stream, 10, 1, "web", "0123456789abcdef", 4);
-    assert_contains(summary(stream), "and 3 more processes\n");
+    assert_contains(stream_summary(stream), "and 3 more processes\n");
     assert_contains(stream->text, "\nProcesses (4 with samples)\n"
                                   "   90.0%    90.0 ms  container 0123456789ab\n"
                                   "   70.0%    70.0 ms    2 x web\n"
@@ -105,7 +95,7 @@ static void test_the_summary_of_500_processes_is_short(void **state)
         AUTO(heap) char *container = xformat("%012d", i % 50);
         add_worker(stream, 1000 + i, 1, command, container, 1);
     }
-    assert_contains(summary(stream), "    2 x a.py --port *\n");
+    assert_contains(stream_summary(stream), "    2 x a.py --port *\n");
     assert_contains(stream->text, "  45 more containers (450 processes)\n");
     assert_contains(stream->text, "  100 x MainThread of a.py --port *\n");
     size_t lines = 0;
@@ -120,7 +110,7 @@ static void test_a_thread_is_named_with_its_process(void **state)
     AUTO(stream) struct stream *stream = several(NULL, MODE_WALL);
     add_worker(stream, 8, 100, "a", "", 1);
     add_worker(stream, 9, 100, "b", "", 2);
-    assert_contains(summary(stream), "  MainThread of pid 8\n");
+    assert_contains(stream_summary(stream), "  MainThread of pid 8\n");
 }
 
 int main(void)

@@ -1,15 +1,5 @@
 #include "stream.h"
 
-#include "output/summary.h"
-
-static const char *summary(struct stream *stream)
-{
-    stream_finish(stream);
-    summary_write(stream->output.file, stream->profile);
-    fflush(stream->output.file);
-    return stream->text;
-}
-
 static void test_one_percent_lost_is_counted_without_advice(void **state)
 {
     (void)state;
@@ -17,18 +7,19 @@ static void test_one_percent_lost_is_counted_without_advice(void **state)
     stream_samples(stream, "main:1|work:12", 90);
     stream_samples(stream, "main:1|<GC>", 9);
     stream_loss(stream, LOSS_BUFFER_FULL, 1);
-    assert_string_equal(summary(stream), "Profiled python app.py (pid 100, CPython 3.13.1)\n"
-                                         "99 samples in 1.00 s at 100 Hz (cpu mode, bpf backend)\n"
-                                         "\n"
-                                         "Where the time went (990.0 ms in all)\n"
-                                         "   90.9%   900.0 ms  work (app.py:12)\n"
-                                         "    9.1%    90.0 ms  <GC>\n"
-                                         "\n"
-                                         "GC: 9.1% of the time (90.0 ms)\n"
-                                         "\n"
-                                         "Ticks (100 in all)\n"
-                                         "   99.0%         99  became samples\n"
-                                         "    1.0%          1  lost: buffer full\n");
+    assert_string_equal(stream_summary(stream),
+                        "Profiled python app.py (pid 100, CPython 3.13.1)\n"
+                        "99 samples in 1.00 s at 100 Hz (cpu mode, bpf backend)\n"
+                        "\n"
+                        "Where the time went (990.0 ms in all)\n"
+                        "   90.9%   900.0 ms  work (app.py:12)\n"
+                        "    9.1%    90.0 ms  <GC>\n"
+                        "\n"
+                        "GC: 9.1% of the time (90.0 ms)\n"
+                        "\n"
+                        "Ticks (100 in all)\n"
+                        "   99.0%         99  became samples\n"
+                        "    1.0%          1  lost: buffer full\n");
 }
 
 static void test_more_than_one_percent_lost_gets_advice(void **state)
@@ -37,7 +28,8 @@ static void test_more_than_one_percent_lost_gets_advice(void **state)
     AUTO(stream) struct stream *stream = stream_new(NULL);
     stream_samples(stream, "main:1", 98);
     stream_loss(stream, LOSS_BUFFER_FULL, 2);
-    assert_contains(summary(stream), "2.0% of the ticks were lost.\n  The profiler fell behind");
+    assert_contains(stream_summary(stream),
+                    "2.0% of the ticks were lost.\n  The profiler fell behind");
 }
 
 static void test_time_outside_python_is_not_called_a_loss(void **state)
@@ -46,7 +38,7 @@ static void test_time_outside_python_is_not_called_a_loss(void **state)
     AUTO(stream) struct stream *stream = stream_new(NULL);
     stream_samples(stream, "main:1", 9);
     stream_loss(stream, LOSS_NO_PYTHON_FRAMES, 1);
-    const char *text = summary(stream);
+    const char *text = stream_summary(stream);
     assert_contains(text, "10.0% of the ticks fell on time outside Python");
     assert_null(strstr(text, "lost"));
 }
@@ -59,14 +51,15 @@ static void test_inferred_gc_is_called_so(void **state)
     stream_send(stream, event);
     event.sample.gc_inferred = true;
     stream_send(stream, event);
-    assert_contains(summary(stream), "(20.0 ms), partly inferred from samples");
+    assert_contains(stream_summary(stream), "(20.0 ms), partly inferred from samples");
 }
 
 static void test_no_ticks_means_no_cpu(void **state)
 {
     (void)state;
     AUTO(stream) struct stream *stream = stream_new(NULL);
-    assert_contains(summary(stream), "No samples: no tick hit the target, so it used no CPU");
+    assert_contains(stream_summary(stream),
+                    "No samples: no tick hit the target, so it used no CPU");
 }
 
 static void test_no_samples_are_explained_by_the_filter_that_took_them(void **state)
@@ -74,7 +67,7 @@ static void test_no_samples_are_explained_by_the_filter_that_took_them(void **st
     (void)state;
     AUTO(stream) struct stream *stream = stream_new(NULL);
     stream_loss(stream, LOSS_WITHOUT_GIL, 50);
-    assert_contains(summary(stream), "Use --mode cpu");
+    assert_contains(stream_summary(stream), "Use --mode cpu");
 }
 
 static void test_every_reason_fits_80_columns(void **state)
@@ -83,7 +76,7 @@ static void test_every_reason_fits_80_columns(void **state)
     AUTO(stream) struct stream *stream = stream_new(NULL);
     for (int reason = 0; reason < LOSS_COUNT; reason++)
         stream_loss(stream, reason, 1000000);
-    for (const char *line = summary(stream); *line; line = strchr(line, '\n') + 1)
+    for (const char *line = stream_summary(stream); *line; line = strchr(line, '\n') + 1)
         assert_in_range(strcspn(line, "\n"), 0, 80);
 }
 
@@ -94,7 +87,7 @@ static void test_a_target_cannot_steer_the_terminal(void **state)
     stream_send(stream, (struct event){EVENT_PROCESS,
                                        .process = {1, 100, 99, "\033[2J", "3", 0, "", "", ""}});
     stream_samples(stream, "\033[2J:1", 1);
-    assert_null(strchr(summary(stream), '\033'));
+    assert_null(strchr(stream_summary(stream), '\033'));
 }
 
 int main(void)
