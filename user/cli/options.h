@@ -16,7 +16,6 @@ struct cli_option {
     const char *heading; /* starts a section of the help */
     const char *help;
     struct offer offer;
-    bool hidden;
     struct {
         bool present;
         size_t offset; /* of a bool in struct arguments */
@@ -30,5 +29,5 @@ extern const struct cli_option cli_options[];
 
 static inline bool option_is_listed(const struct cli_option *option, const struct command *command)
 {
-    return !option->hidden && (option->commands & command->bit);
+    return option->commands & command->bit;
 }

@@ -7,7 +7,6 @@
 enum pane {
     PANE_SCOPES,
     PANE_PLACES,
-    PANE_COUNT,
 };
 
 struct screen {
