@@ -131,14 +131,24 @@ static struct error *find_value(const char *word, int code, char *const *argv, c
     return NULL;
 }
 
-static struct error *apply(const struct cli_option *option, const char *value,
+static struct error *store(const struct cli_option *option, const char *value,
                            struct arguments *arguments)
 {
     if (option->flag.present)
         *(bool *)((char *)arguments + option->flag.offset) = true;
-    if (!option->apply)
-        return NULL;
-    AUTO(error) struct error *error = option->apply(arguments, value ? value : option->implied);
+    if (option->text.present) {
+        const char **place = (const char **)((char *)arguments + option->text.offset);
+        if (*place || !value || !*value)
+            return error_new(ERROR_USAGE, *place ? "only one can be given" : "it is empty");
+        *place = value;
+    }
+    return option->apply ? option->apply(arguments, value) : NULL;
+}
+
+static struct error *apply(const struct cli_option *option, const char *value,
+                           struct arguments *arguments)
+{
+    AUTO(error) struct error *error = store(option, value ? value : option->implied, arguments);
     if (error && value && !may_hold_password(value))
         return error_new(ERROR_USAGE, "bad --%s '%s': %s", option->name, value, error->message);
     return error ? error_new(ERROR_USAGE, "--%s: %s", option->name, error->message) : NULL;

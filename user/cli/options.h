@@ -3,7 +3,16 @@
 
 #include "cli/command.h"
 
-/* An option sets `flag`, calls `apply`, or is accepted and has no effect. */
+/* The error's message says what is wanted; the caller adds the option and its value. */
+typedef struct error *option_action(struct arguments *arguments, const char *value);
+
+/* A member of struct arguments, or none. */
+struct option_member {
+    bool present;
+    size_t offset;
+};
+
+/* An option sets `flag` or `text`, calls `apply`, or is accepted and has no effect. */
 struct cli_option {
     const char *name;
     char letter;
@@ -16,12 +25,9 @@ struct cli_option {
     const char *heading; /* starts a section of the help */
     const char *help;
     struct offer offer;
-    struct {
-        bool present;
-        size_t offset; /* of a bool in struct arguments */
-    } flag;
-    /* The error's message says what is wanted; the caller adds the option and its value. */
-    struct error *(*apply)(struct arguments *arguments, const char *value);
+    struct option_member flag; /* a bool */
+    struct option_member text; /* a string, which may be given once and not be empty */
+    option_action *apply;
 };
 
 /* Ends with a row that has no name. */

@@ -83,9 +83,7 @@ void snapshot_thread_clear(struct snapshot_thread *thread)
 
 static void release_tasks(struct snapshot_tasks *tasks)
 {
-    for (ptrdiff_t i = 0; i < arrlen(tasks->names); i++)
-        free(tasks->names[i]);
-    arrfree(tasks->names);
+    strings_cleanup(&tasks->names);
     arrfree(tasks->frames);
     free(tasks->name);
 }
