@@ -9,6 +9,7 @@ import pytest
 import harness
 from profiles import Profile
 from records import (
+    PERIOD_NS,
     WATERMARK,
     block,
     event,
@@ -114,6 +115,16 @@ def test_an_absurd_file_takes_under_5_s_and_1_gib_in_every_output(tmp_path, kind
     path.write_bytes(ABSURD[kind]())
     for output in OUTPUTS:
         read(path, *output)
+
+
+@pytest.mark.parametrize("mode", ["cpu", "memory"])
+def test_a_sample_at_every_depth_takes_under_5_s_where_stacks_are_not_spelled_out(tmp_path, mode):
+    path = tmp_path / "ladder"
+    weights = [9, -4] if mode == "memory" else [PERIOD_NS] * 2
+    rungs = b"".join(stack(1) + sample(n, weight=weights[n % 2]) for n in range(2, 65_536))
+    path.write_bytes(recording(block(rungs), mode=mode, several=1))
+    for name in ("text", "flamegraph", "pstats", "callgrind"):
+        assert read(path, "report", name).returncode == 0
 
 
 def test_every_format_is_among_those_outputs():

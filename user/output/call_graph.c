@@ -2,53 +2,119 @@
 
 #include "base/containers.h"
 #include "output/roots.h"
-
-struct step {
-    function_id function;
-    int32_t line;
-};
+#include "profile/stack_tree.h"
 
 struct builder {
     struct call_graph *graph;
     struct arc *arcs; /* stb_ds hash map */
-    size_t visit;     /* tells one stack from the next */
+    bool keeps_lines;
 };
 
-static struct arc *visit_arc(struct builder *builder, struct step from, function_id callee,
-                             struct total total)
+/* The profile's stacks, or the roots that they stand on. No function is in both. */
+struct forest {
+    const struct tables *tables;
+    const function_id *function_of; /* by frame_id; NULL where frames are functions */
+    function_id base;               /* calls the root frames; 0 if that depends on the thread */
+    struct total *totals;           /* by stack_id */
+};
+
+static struct arc *find_arc(struct builder *builder, struct arc_key key)
 {
-    struct arc blank = {.key = {from.function, from.line, callee}};
-    struct arc *arc = hmgetp_null(builder->arcs, blank.key);
-    if (!arc) {
-        hmputs(builder->arcs, blank);
-        arc = hmgetp(builder->arcs, blank.key);
-    }
-    if (arc->last_visit != builder->visit)
-        total_add(&arc->total, total);
-    arc->last_visit = builder->visit;
-    return arc;
+    if (hmgeti(builder->arcs, key) < 0)
+        hmputs(builder->arcs, (struct arc){.key = key});
+    return hmgetp(builder->arcs, key);
 }
 
-/* `path` is an stb_ds array, root first. */
-static void add_path(struct builder *builder, const struct step *path, struct total total)
+/* The arc from the top frame of `stack`. */
+static struct arc_key key_from(const struct builder *builder, const struct forest *forest,
+                               stack_id stack, function_id callee)
 {
-    struct graph_function *functions = builder->graph->functions;
-    size_t top = arrlenu(path) - 1;
-    builder->visit++;
-    for (size_t i = 0; i <= top; i++) {
-        struct graph_function *function = &functions[path[i].function];
-        bool is_outermost = function->last_visit != builder->visit;
-        function->last_visit = builder->visit;
+    frame_id frame = tables_stack(forest->tables, stack).frame;
+    int32_t line = builder->keeps_lines ? MAX(tables_frame(forest->tables, frame).line, 0) : 0;
+    function_id caller = forest->function_of ? forest->function_of[frame] : frame;
+    return (struct arc_key){stack ? caller : forest->base, line, callee};
+}
+
+static void add_own(struct builder *builder, const struct forest *stacks)
+{
+    for (stack_id id = 1; id < tables_stack_count(stacks->tables); id++) {
+        struct total own = stacks->totals[id];
+        if (!own.samples)
+            continue;
+        struct arc_key top = key_from(builder, stacks, id, 0);
+        total_add(&builder->graph->functions[top.caller].own, own);
+        total_add(&find_arc(builder, top)->total, own);
+        stack_id caller = tables_stack(stacks->tables, id).caller;
+        if (caller)
+            find_arc(builder, key_from(builder, stacks, caller, top.caller))->own += own.weight;
+    }
+}
+
+/* Leaves the forest's totals cumulative. */
+static void add_calls(struct builder *builder, const struct forest *forest)
+{
+    stack_tree_accumulate(forest->tables, forest->totals);
+    AUTO(heap) struct tour_stop *tour = stack_tree_tour(forest->tables);
+    for (uint32_t at = 1; at < tour[0].end; at++) {
+        stack_id id = tour[at].stack;
+        struct total total = forest->totals[id];
+        if (!total.samples)
+            continue;
+        function_id callee = key_from(builder, forest, id, 0).caller;
+        struct graph_function *function = &builder->graph->functions[callee];
+        bool is_outermost = stack_tree_is_outermost(tour, at, &function->covered);
         if (is_outermost)
             total_add(&function->cumulative, total);
-        if (i == 0)
+        struct arc_key key =
+            key_from(builder, forest, tables_stack(forest->tables, id).caller, callee);
+        if (!key.caller)
             continue;
-        struct arc *arc = visit_arc(builder, path[i - 1], path[i].function, total);
+        struct arc *arc = find_arc(builder, key);
+        if (stack_tree_is_outermost(tour, at, &arc->covered))
+            total_add(&arc->total, total);
         arc->outermost += is_outermost ? total.weight : 0;
-        arc->own += i == top ? total.weight : 0;
     }
-    total_add(&functions[path[top].function].own, total);
-    visit_arc(builder, path[top], 0, total);
+}
+
+/* By stack_id: the stack of its root frame alone. */
+static stack_id *find_bottoms(const struct tables *tables)
+{
+    stack_id *bottoms = xalloc(tables_stack_count(tables) * sizeof(*bottoms));
+    for (stack_id id = 1; id < tables_stack_count(tables); id++) {
+        stack_id caller = tables_stack(tables, id).caller;
+        bottoms[id] = caller ? bottoms[caller] : id;
+    }
+    return bottoms;
+}
+
+static void add_tallies(struct builder *builder, const struct profile *profile,
+                        const function_id *function_of, const stack_id *root_of)
+{
+    struct call_graph *graph = builder->graph;
+    const struct tables *tables = profile->tables;
+    AUTO(heap) struct total *of_root = xalloc(tables_stack_count(graph->tables) * sizeof(*of_root));
+    AUTO(heap) struct total *of_stack = xalloc(tables_stack_count(tables) * sizeof(*of_stack));
+    AUTO(heap) stack_id *bottoms = find_bottoms(tables);
+    struct forest roots = {graph->tables, NULL, graph->root, of_root};
+    struct forest stacks = {tables, function_of, 0, of_stack};
+    for (size_t i = 0; i < hmlenu(profile->tallies); i++) {
+        struct total total = profile->tallies[i].total;
+        stack_id stack = profile->tallies[i].key.stack;
+        stack_id root = root_of[profile->tallies[i].key.thread];
+        if (total.weight <= 0)
+            continue;
+        total_add(&of_root[root], total);
+        total_add(&of_stack[stack], total);
+        function_id first = function_of[tables_stack(tables, bottoms[stack]).frame];
+        struct arc *joint = find_arc(builder, key_from(builder, &roots, root, first));
+        total_add(&joint->total, total);
+        joint->outermost += total.weight;
+        joint->own += bottoms[stack] == stack ? total.weight : 0;
+    }
+    add_own(builder, &stacks);
+    add_calls(builder, &stacks);
+    add_calls(builder, &roots);
+    graph->functions[graph->root].cumulative = of_root[0];
 }
 
 static int compare(int64_t a, int64_t b)
@@ -80,26 +146,8 @@ struct call_graph *call_graph_new(const struct profile *profile, struct output_o
     AUTO(heap) stack_id *roots = roots_add(graph->tables, profile, options);
     graph->functions = xalloc(tables_frame_count(graph->tables) * sizeof(*graph->functions));
 
-    struct builder builder = {.graph = graph};
-    AUTO(array) frame_id *frames = NULL;
-    AUTO(array) struct step *path = NULL;
-    arrput(path, ((struct step){graph->root, 0}));
-    for (size_t i = 0; i < hmlenu(profile->tallies); i++) {
-        const struct tally *tally = &profile->tallies[i];
-        if (tally->total.weight <= 0)
-            continue;
-        arrsetlen(path, 1);
-        tables_stack_frames(graph->tables, roots[tally->key.thread], &frames);
-        for (size_t depth = 0; depth < arrlenu(frames); depth++)
-            arrput(path, ((struct step){frames[depth], 0}));
-        tables_stack_frames(profile->tables, tally->key.stack, &frames);
-        for (size_t depth = 0; depth < arrlenu(frames); depth++) {
-            int32_t line = MAX(tables_frame(profile->tables, frames[depth]).line, 0);
-            arrput(path,
-                   ((struct step){of_frame[frames[depth]], order == ARCS_BY_CALLEE ? 0 : line}));
-        }
-        add_path(&builder, path, tally->total);
-    }
+    struct builder builder = {.graph = graph, .keeps_lines = order == ARCS_BY_CALLER_AND_LINE};
+    add_tallies(&builder, profile, of_frame, roots);
 
     for (size_t i = 0; i < hmlenu(builder.arcs); i++)
         arrput(graph->arcs, builder.arcs[i]);

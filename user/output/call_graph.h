@@ -21,13 +21,13 @@ struct arc {
     struct total total;
     int64_t own;       /* the weight during which the callee was on top, called from here */
     int64_t outermost; /* the weight during which the callee was not already on the stack */
-    size_t last_visit; /* private */
+    uint32_t covered;  /* private */
 };
 
 struct graph_function {
     struct total own;
     struct total cumulative;
-    size_t last_visit; /* private */
+    uint32_t covered; /* private */
 };
 
 struct call_graph {

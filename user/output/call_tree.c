@@ -25,32 +25,58 @@ static frame_id add_labelled(struct tables *tables, enum frame_kind kind, char *
     return tables_add_frame(tables, frame);
 }
 
+/* A stack of the profile's, on top of a root. */
+struct graft {
+    stack_id root;
+    stack_id stack; /* 0 if there is none yet */
+};
+
 struct merger {
     struct tables *tables;
     const struct profile *profile;
     const frame_id *labelled; /* by the profile's frame_id */
-    frame_id *frames;         /* stb_ds array, to work in */
+    struct graft *grafts;     /* by the profile's stack_id: where it was last put */
+    stack_id *missing;        /* stb_ds array, to work in */
     int64_t *weights;         /* stb_ds array, by stack_id */
 };
 
 static void add_weight(struct merger *merger, stack_id root, stack_id from, int64_t weight)
 {
-    stack_id stack = root;
-    tables_stack_frames(merger->profile->tables, from, &merger->frames);
-    for (size_t at = 0; at < arrlenu(merger->frames); at++)
-        stack = tables_add_stack(merger->tables, stack, merger->labelled[merger->frames[at]]);
+    const struct tables *tables = merger->profile->tables;
+    struct graft *grafts = merger->grafts;
+    for (; from && !(grafts[from].stack && grafts[from].root == root);
+         from = tables_stack(tables, from).caller)
+        arrput(merger->missing, from);
+    stack_id stack = from ? grafts[from].stack : root;
+    while (arrlen(merger->missing)) {
+        from = arrpop(merger->missing);
+        stack = tables_add_stack(merger->tables, stack,
+                                 merger->labelled[tables_stack(tables, from).frame]);
+        grafts[from] = (struct graft){root, stack};
+    }
     while (arrlenu(merger->weights) <= stack)
         arrput(merger->weights, 0);
     merger->weights[stack] += weight;
 }
 
+/* One root's tallies are taken together, so that each of its stacks is grafted once. */
 static void add_threads(struct merger *merger, struct output_options options)
 {
     const struct tally *tallies = merger->profile->tallies;
     AUTO(heap) stack_id *roots = roots_add(merger->tables, merger->profile, options);
-    for (size_t i = 0; i < hmlenu(tallies); i++)
-        add_weight(merger, roots[tallies[i].key.thread], tallies[i].key.stack,
-                   tallies[i].total.weight);
+    size_t root_count = tables_stack_count(merger->tables);
+    /* Lists by root. These hold an index plus one. */
+    AUTO(heap) uint32_t *first = xalloc(root_count * sizeof(*first));
+    AUTO(heap) uint32_t *next = xalloc(hmlenu(tallies) * sizeof(*next));
+    for (uint32_t number = (uint32_t)hmlenu(tallies); number; number--) {
+        uint32_t *head = &first[roots[tallies[number - 1].key.thread]];
+        next[number - 1] = *head;
+        *head = number;
+    }
+    for (stack_id root = 0; root < root_count; root++)
+        for (uint32_t number = first[root]; number; number = next[number - 1])
+            add_weight(merger, root, tallies[number - 1].key.stack,
+                       tallies[number - 1].total.weight);
 }
 
 static void add_tasks(struct merger *merger, struct output_options options)
@@ -83,9 +109,10 @@ static int64_t *merge_stacks(struct tables *tables, const struct profile *profil
                                     tables_string(from, frame.file));
     }
 
-    struct merger merger = {tables, profile, labelled, NULL, NULL};
+    AUTO(heap) struct graft *grafts = xalloc(tables_stack_count(from) * sizeof(*grafts));
+    struct merger merger = {tables, profile, labelled, grafts, NULL, NULL};
     (options.tasks ? add_tasks : add_threads)(&merger, options);
-    arrfree(merger.frames);
+    arrfree(merger.missing);
     do
         arrput(merger.weights, 0);
     while (arrlenu(merger.weights) < tables_stack_count(tables));

@@ -6,6 +6,7 @@
 #include "base/containers.h"
 #include "base/text.h"
 #include "output/label.h"
+#include "profile/stack_tree.h"
 
 struct row {
     struct {
@@ -15,25 +16,18 @@ struct row {
     struct total total;
 };
 
-/* Markers and native frames can stand above the frame whose instruction it is. */
-static frame_id top_python_frame(const struct tables *tables, stack_id id)
-{
-    struct stack stack = tables_stack(tables, id);
-    while (stack.caller && tables_frame(tables, stack.frame).kind != FRAME_PYTHON)
-        stack = tables_stack(tables, stack.caller);
-    return stack.frame;
-}
-
 /* Returns an stb_ds hash map. */
 static struct row *add_up(const struct profile *profile)
 {
     struct row *rows = NULL;
+    /* Markers and native frames can stand above the frame whose instruction it is. */
+    AUTO(heap) stack_id *tops = stack_tree_python_tops(profile->tables);
     for (size_t i = 0; i < hmlenu(profile->tallies); i++) {
         const struct tally *tally = &profile->tallies[i];
         if (!tally->key.opcode)
             continue;
-        struct row row = {{top_python_frame(profile->tables, tally->key.stack), tally->key.opcode},
-                          tally->total};
+        frame_id frame = tables_stack(profile->tables, tops[tally->key.stack]).frame;
+        struct row row = {{frame, tally->key.opcode}, tally->total};
         struct row *known = hmgetp_null(rows, row.key);
         if (known)
             total_add(&known->total, row.total);

@@ -4,6 +4,7 @@
 
 #include "base/containers.h"
 #include "output/label.h"
+#include "profile/stack_tree.h"
 
 static struct frame group_of(struct frame frame, enum grouping grouping)
 {
@@ -38,25 +39,30 @@ static size_t *add_rows(struct ranking *ranking, const struct tables *tables,
     return row_of;
 }
 
-/* A collection is no line's own time. A stack of C frames alone stands for itself. */
-static frame_id top_python_line(const struct tables *tables, stack_id top)
+/* By stack_id; 0 for a stack of C frames alone. A collection is no line's own time. */
+static frame_id *top_python_lines(const struct tables *tables)
 {
-    for (stack_id id = top; id; id = tables_stack(tables, id).caller) {
-        struct frame frame = tables_frame(tables, tables_stack(tables, id).frame);
-        if (frame.kind == FRAME_PYTHON || strcmp(tables_string(tables, frame.name), MARKER_GC) == 0)
-            return tables_stack(tables, id).frame;
+    frame_id *lines = xalloc(tables_stack_count(tables) * sizeof(*lines));
+    for (stack_id id = 1; id < tables_stack_count(tables); id++) {
+        struct stack stack = tables_stack(tables, id);
+        struct frame frame = tables_frame(tables, stack.frame);
+        bool is_line =
+            frame.kind == FRAME_PYTHON || strcmp(tables_string(tables, frame.name), MARKER_GC) == 0;
+        lines[id] = is_line ? stack.frame : lines[stack.caller];
     }
-    return tables_stack(tables, top).frame;
+    return lines;
 }
 
 static void add_own(struct ranking *ranking, const struct profile *profile, const size_t *row_of,
                     enum grouping grouping)
 {
+    AUTO(heap)
+    frame_id *lines = grouping == GROUP_BY_PYTHON_LINE ? top_python_lines(profile->tables) : NULL;
     for (size_t i = 0; i < hmlenu(profile->tallies); i++) {
         const struct tally *tally = &profile->tallies[i];
-        frame_id owner = grouping == GROUP_BY_PYTHON_LINE
-                             ? top_python_line(profile->tables, tally->key.stack)
-                             : tables_stack(profile->tables, tally->key.stack).frame;
+        stack_id stack = tally->key.stack;
+        frame_id owner =
+            lines && lines[stack] ? lines[stack] : tables_stack(profile->tables, stack).frame;
         struct ranking_row *row = &ranking->rows[row_of[owner]];
         total_add(&row->own, tally->total);
         row->own_in[tally->key.in] += tally->total.weight;
@@ -70,17 +76,14 @@ static void add_cumulative(struct ranking *ranking, const struct profile *profil
     AUTO(heap) struct total *totals = xalloc(tables_stack_count(tables) * sizeof(*totals));
     for (size_t i = 0; i < hmlenu(profile->tallies); i++)
         total_add(&totals[profile->tallies[i].key.stack], profile->tallies[i].total);
+    stack_tree_accumulate(tables, totals);
 
-    AUTO(heap) stack_id *counted_for = xalloc(arrlenu(ranking->rows) * sizeof(*counted_for));
-    for (stack_id top = 1; top < tables_stack_count(tables); top++) {
-        if (!totals[top].samples)
-            continue;
-        for (stack_id id = top; id; id = tables_stack(tables, id).caller) {
-            size_t row = row_of[tables_stack(tables, id).frame];
-            if (counted_for[row] != top)
-                total_add(&ranking->rows[row].cumulative, totals[top]);
-            counted_for[row] = top;
-        }
+    AUTO(heap) struct tour_stop *tour = stack_tree_tour(tables);
+    AUTO(heap) uint32_t *covered = xalloc(arrlenu(ranking->rows) * sizeof(*covered));
+    for (uint32_t at = 1; at < tour[0].end; at++) {
+        size_t row = row_of[tables_stack(tables, tour[at].stack).frame];
+        if (stack_tree_is_outermost(tour, at, &covered[row]))
+            total_add(&ranking->rows[row].cumulative, totals[tour[at].stack]);
     }
 }
 

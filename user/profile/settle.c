@@ -3,10 +3,13 @@
 #include <stdlib.h>
 
 #include "base/containers.h"
+#include "profile/stack_tree.h"
 
 enum {
     /* Finding the nearest takes quadratic time. After this many looks, the last will do. */
     MAX_COMPARISONS = 1 << 26,
+    /* Growth counts in every scope below it. After this many entries, only in the innermost. */
+    MAX_ENTRIES = 1 << 23,
 };
 
 /* One line of a function, or all of them, as called from one stack. Hashed by its bytes. */
@@ -20,14 +23,18 @@ struct ledger {
     int64_t **growth; /* stb_ds array */
 };
 
-static struct scope scope_of(const struct tables *tables, stack_id id, bool whole_function)
+struct scopes {
+    const struct tables *tables;
+    const stack_id *python_tops;
+    bool whole_function;
+};
+
+/* What a collection or C code frees counts for the Python frame below. */
+static struct scope scope_of(const struct scopes *scopes, stack_id id)
 {
-    struct stack stack = tables_stack(tables, id);
-    /* What a collection or C code frees counts for the Python frame below. */
-    while (stack.caller && tables_frame(tables, stack.frame).kind != FRAME_PYTHON)
-        stack = tables_stack(tables, stack.caller);
-    struct scope scope = {stack.caller, tables_frame(tables, stack.frame)};
-    if (whole_function)
+    struct stack stack = tables_stack(scopes->tables, scopes->python_tops[id]);
+    struct scope scope = {stack.caller, tables_frame(scopes->tables, stack.frame)};
+    if (scopes->whole_function)
         scope.frame.line = 0;
     return scope;
 }
@@ -53,27 +60,40 @@ static void cancel(int64_t *freed, int64_t **growth, size_t *comparisons)
     }
 }
 
-static void settle_within(struct profile *profile, bool whole_function)
+static void enter_growth(struct profile *profile, const struct scopes *scopes,
+                         struct ledger *ledgers)
 {
-    const struct tables *tables = profile->tables;
+    /* By stack_id: the innermost of its scopes that has a ledger, or NULL. */
+    size_t stack_count = tables_stack_count(profile->tables), entries = 0;
+    AUTO(heap) struct ledger **innermost = xalloc(stack_count * sizeof(void *));
+    for (stack_id id = 1; id < stack_count; id++) {
+        struct scope scope = scope_of(scopes, id);
+        struct ledger *own = hmgetp_null(ledgers, scope);
+        innermost[id] = own ? own : innermost[scope.caller];
+    }
+    for (size_t i = 0; i < hmlenu(profile->tallies); i++) {
+        struct tally *tally = &profile->tallies[i];
+        struct ledger *ledger = tally->total.weight > 0 ? innermost[tally->key.stack] : NULL;
+        for (; ledger; ledger = ++entries < MAX_ENTRIES ? innermost[ledger->key.caller] : NULL)
+            arrput(ledger->growth, &tally->total.weight);
+    }
+}
+
+static void settle_within(struct profile *profile, const struct scopes *scopes)
+{
     struct tally *first = profile->tallies, *end = first + hmlen(profile->tallies);
     struct ledger *ledgers = NULL;
     for (const struct tally *tally = first; tally < end; tally++) {
-        struct ledger ledger = {scope_of(tables, tally->key.stack, whole_function), NULL};
+        struct ledger ledger = {scope_of(scopes, tally->key.stack), NULL};
         if (tally->total.weight < 0)
             hmputs(ledgers, ledger);
     }
-    for (struct tally *tally = first; tally < end; tally++)
-        for (stack_id id = tally->key.stack; id && tally->total.weight > 0;) {
-            struct scope scope = scope_of(tables, id, whole_function);
-            struct ledger *ledger = hmgetp_null(ledgers, scope);
-            if (ledger)
-                arrput(ledger->growth, &tally->total.weight);
-            id = scope.caller;
-        }
+    if (!ledgers)
+        return;
+    enter_growth(profile, scopes, ledgers);
     size_t comparisons = 0;
     for (struct tally *tally = first; tally < end; tally++) {
-        struct scope scope = scope_of(tables, tally->key.stack, whole_function);
+        struct scope scope = scope_of(scopes, tally->key.stack);
         if (tally->total.weight < 0)
             cancel(&tally->total.weight, hmgetp(ledgers, scope)->growth, &comparisons);
     }
@@ -86,8 +106,9 @@ int64_t settle_frees(struct profile *profile)
 {
     if (!profile->tallies)
         return 0;
-    settle_within(profile, false);
-    settle_within(profile, true);
+    AUTO(heap) stack_id *tops = stack_tree_python_tops(profile->tables);
+    settle_within(profile, &(struct scopes){profile->tables, tops, false});
+    settle_within(profile, &(struct scopes){profile->tables, tops, true});
     int64_t growth_bytes = 0;
     for (size_t i = 0; i < hmlenu(profile->tallies); i++)
         growth_bytes += MAX(profile->tallies[i].total.weight, 0);
