@@ -7,6 +7,7 @@ import pytest
 
 import harness
 import timelines
+from records import block, frame, recording, sample, stack, string
 from timelines import share_within
 
 SLICES = """from slice join thread_track on track_id = thread_track.id
@@ -88,6 +89,16 @@ def test_a_run_without_samples_still_loads(tmp_path, spawn, python):
     target.stdout.readline()
     harness.run("record", "-d", 0.1, "-r", 1, "-p", target.pid, "-o", tmp_path / "a.trace.json")
     assert ask(tmp_path / "a.trace.json", "select json_array(name) from slice") == [[]]
+
+
+def test_a_stack_deeper_than_perfetto_nests_keeps_its_root_and_its_top(tmp_path):
+    source, path = tmp_path / "deep.pybpf", tmp_path / "deep.trace.json"
+    tower = string("top") + frame(3, 2) + stack(1) * 1000 + stack(2)
+    samples = sample(1002, state="sleep") + sample(254, state="sleep") + sample()
+    source.write_bytes(recording(block(tower + samples)))
+    harness.run("report", source, "-o", path)
+    (rare,) = ask(path, "select json_array(name, depth) from slice where name != 'work'")
+    assert rare == [["<frames omitted>", 189], ["top", 253], ["<sleep>", 254], ["<sleep>", 254]]
 
 
 def test_hostile_names_stay_text(tmp_path, python):

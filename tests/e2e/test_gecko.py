@@ -13,6 +13,7 @@ import pytest
 
 import harness
 import timelines
+from records import block, frame, recording, sample, stack, string, thread
 from timelines import share_within
 
 CLI = timelines.MODULES / "@firefox-devtools/profiler-cli/dist/profiler-cli.js"
@@ -173,3 +174,13 @@ def test_hostile_names_stay_text(tmp_path, python):
         }
         shown = {viewer.threads[tid]["name"] for tid in named}
         assert len(shown & timelines.HOSTILE_NAMES) == len(named) > 0
+
+
+def test_the_viewer_splits_no_name_at_a_bracket_or_a_port(tmp_path):
+    source, path = tmp_path / "odd.pybpf", tmp_path / "odd.gecko.json"
+    frames = string("copied") + string("app (1).py") + frame(3, 4) + frame(1) + stack(2) + stack(3)
+    source.write_bytes(recording(block(thread(1, "to db:5432") + frames + sample(3))))
+    harness.run("report", source, "-t", "-o", path)
+    with view(path) as viewer:
+        names = {name.strip() for name in viewer.functions(1)}
+    assert names == {"thread (1): to db:5432", "work", "copied"}

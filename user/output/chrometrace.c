@@ -5,13 +5,29 @@
 #include "output/label.h"
 #include "output/track_layout.h"
 
+/* Perfetto nests 255 slices, or 512 in later releases. It never closes a deeper one, and takes its
+ * end for another's. */
+enum {
+    TRUNK_DEPTH = 189,
+    CROWN_DEPTH = 64, /* with the trunk, the gap and a wait, 255 */
+};
+
+#define MARKER_OMITTED "<frames omitted>"
+
+struct reach {
+    uint32_t depth;
+    stack_id trunk; /* the stack, cut to TRUNK_DEPTH */
+};
+
 struct trace {
     struct json json;
     const struct tracks *tracks;
     const struct profile_thread *thread;
-    frame_id *open;   /* stb_ds array of the slices that have begun, root first */
-    frame_id *frames; /* stb_ds array, reused */
+    frame_id *open;              /* stb_ds array of the slices that have begun, root first */
+    frame_id *frames;            /* stb_ds array, reused */
+    const struct reach *reaches; /* by stack_id */
     frame_id waits[STATE_COUNT];
+    frame_id gap;
     int64_t end_ns; /* of the last span */
     uint64_t episode_count;
 };
@@ -57,10 +73,34 @@ static void close_slices(struct trace *trace, size_t kept)
         put_edge(trace, "E", arrpop(trace->open), trace->end_ns);
 }
 
+static struct reach *measure_stacks(const struct tables *tables)
+{
+    struct reach *reaches = xalloc(tables_stack_count(tables) * sizeof(*reaches));
+    for (stack_id id = 1; id < tables_stack_count(tables); id++) {
+        struct reach below = reaches[tables_stack(tables, id).caller];
+        reaches[id] = (struct reach){below.depth + 1, below.depth < TRUNK_DEPTH ? id : below.trunk};
+    }
+    return reaches;
+}
+
+static void list_frames(struct trace *trace, stack_id stack)
+{
+    const struct tables *tables = trace->tracks->tables;
+    struct reach reach = trace->reaches[stack];
+    bool fits = reach.depth <= TRUNK_DEPTH + 1 + CROWN_DEPTH;
+    tables_stack_frames(tables, fits ? stack : reach.trunk, &trace->frames);
+    if (fits)
+        return;
+    arrput(trace->frames, trace->gap);
+    frame_id *crown = arraddnptr(trace->frames, CROWN_DEPTH);
+    for (size_t i = CROWN_DEPTH; i--; stack = tables_stack(tables, stack).caller)
+        crown[i] = tables_stack(tables, stack).frame;
+}
+
 static void put_span(void *context, const struct span *span)
 {
     struct trace *trace = context;
-    tables_stack_frames(trace->tracks->tables, span->stack, &trace->frames);
+    list_frames(trace, span->stack);
     if (span->state != STATE_RUNNING)
         arrput(trace->frames, trace->waits[span->state]);
 
@@ -113,7 +153,9 @@ static void put_track(struct trace *trace, const struct track *track)
 
 static void write_tracks(FILE *file, const struct tracks *tracks)
 {
-    struct trace trace = {.json.file = file, .tracks = tracks};
+    AUTO(heap) struct reach *reaches = measure_stacks(tracks->tables);
+    struct trace trace = {.json.file = file, .tracks = tracks, .reaches = reaches};
+    trace.gap = tables_add_marker(tracks->tables, MARKER_OMITTED);
     for (size_t state = 0; state < STATE_COUNT; state++) {
         AUTO(heap) char *name = xformat("<%s>", state_names[state]);
         trace.waits[state] = tables_add_marker(tracks->tables, name);

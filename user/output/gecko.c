@@ -1,4 +1,5 @@
 /* Version 24 of the Gecko profile format, which Firefox Profiler upgrades as it loads. */
+#include <ctype.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -58,15 +59,38 @@ struct gecko_thread {
     bool has_gil_episodes;
 };
 
+/* The viewer takes `name (file:1)` apart at the last ` (`. A no-break space looks the same. */
+static char *guard_brackets(const char *file)
+{
+    AUTO(array) char *guarded = NULL;
+    for (; *file; file++) {
+        bool is_split = file[0] == ' ' && file[1] == '(';
+        if (is_split)
+            arrput(guarded, '\xc2');
+        arrput(guarded, is_split ? '\xa0' : *file);
+    }
+    arrput(guarded, '\0');
+    return xstrdup(guarded);
+}
+
+/* The viewer takes whatever ends like `:80`, `:80)` or `:80[1]` for a script and its line. */
+static bool ends_like_a_line(const char *name)
+{
+    const char *colon = strrchr(name, ':');
+    return colon && isdigit((unsigned char)colon[1]) &&
+           !colon[1 + strspn(colon + 1, "0123456789)[]")];
+}
+
 static char *location_of(const struct tables *tables, struct frame frame)
 {
     AUTO(heap) char *name = label_function(tables, frame);
-    const char *file = tables_string(tables, frame.file);
     if (frame.kind == FRAME_MARKER)
-        return TAKE(name);
+        return ends_like_a_line(name) ? xformat("%s ", name) : TAKE(name);
+    const char *file = tables_string(tables, frame.file);
     if (frame.kind != FRAME_PYTHON)
         return text_format_printable("%s (in %s)", name, file);
-    return text_format_printable("%s (%s:%" PRId32 ")", name, file, MAX(frame.first_line, 0));
+    AUTO(heap) char *guarded = guard_brackets(*file ? file : MARKER_UNKNOWN);
+    return text_format_printable("%s (%s:%" PRId32 ")", name, guarded, MAX(frame.first_line, 0));
 }
 
 static frame_id copy_frame(struct gecko_thread *thread, frame_id id)
