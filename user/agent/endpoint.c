@@ -198,6 +198,8 @@ static struct error *choose_transport(struct endpoint *endpoint,
     if (timeout && (*end || timeout_ms < 0 || timeout_ms > INT32_MAX))
         return error_new(ERROR_USAGE, "OTEL_EXPORTER_OTLP_TIMEOUT must be a number of "
                                       "milliseconds, like 10000");
+    if (timeout && !timeout_ms) /* which OpenTelemetry defines as no limit */
+        timeout_ms = INT32_MAX;
     struct http_options *http = &endpoint->http;
     http->timeout_ns = options->timeout_ns ? options->timeout_ns
                        : timeout_ms        ? (uint64_t)timeout_ms * NS_PER_MS

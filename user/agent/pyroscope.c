@@ -24,6 +24,19 @@ static void append(char **query, const char *text, const char *allowed)
     }
 }
 
+/* Pyroscope refuses a whole request for one label that starts with a digit, or that it adds too.
+ * Names that start with two underscores are its own, and `__name__` would replace the service's. */
+static void append_label_name(char **query, const char *name)
+{
+    AUTO(array) char *label = NULL;
+    append(&label, name, "");
+    arrput(label, '\0');
+    if (isdigit((unsigned char)*label) || strncmp(label, "__", 2) == 0 ||
+        strcmp(label, "service_name") == 0 || strcmp(label, "pyroscope_spy") == 0)
+        append(query, "key_", "");
+    append(query, label, "");
+}
+
 /* SERVICE{LABEL=VALUE,...} */
 static char *query_of(const struct profile *profile, const struct pair *resource)
 {
@@ -34,7 +47,7 @@ static char *query_of(const struct profile *profile, const struct pair *resource
         if (strcmp(resource[i].name, SERVICE_NAME) == 0)
             continue;
         append(&name, separator, separator);
-        append(&name, resource[i].name, "");
+        append_label_name(&name, resource[i].name);
         append(&name, "=", "=");
         append(&name, resource[i].value, NULL);
         separator = ",";
