@@ -249,7 +249,7 @@ const struct cli_option cli_options[] = {
      .apply = option_set_limit,
      .help = "how many rows; 0 for all"},
     {.name = "no-summary", .commands = WRITERS, .flag = MEMBER(output.options.no_summary),
-     .help = "the table without its legend and hot spots"},
+     .help = "the table without the summary, legend and hot spots"},
 
     {.heading = "Accepted for other profilers' command lines",
      .name = "all-threads", .letter = 'a', .commands = SAMPLERS,
