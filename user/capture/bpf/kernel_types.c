@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -12,6 +13,14 @@
 #include "os/linux/proc.h"
 
 /* The kernel's own data, so it is trusted to be well formed. */
+struct kernel_types {
+    void *bytes; /* mapped */
+    size_t size_bytes;
+    const char *strings;
+    const struct btf_type **by_id;
+    bool is_whole; /* else it ends before a type of a newer kind, whose size we cannot tell */
+};
+
 struct excerpt {
     const char *strings;
     const struct btf_type **types; /* by id */
@@ -132,17 +141,57 @@ static struct error *unreadable(void)
     return error_new(ERROR_UNSUPPORTED, "cannot read " HOST_BTF_PATH ": %s.", strerror(errno));
 }
 
-static struct error *read_kernel_types(struct btf_header **out)
+/* btf_kind() looks at five bits, and newer kernels have seven. */
+static bool is_of_known_kind(const struct btf_type *type)
 {
+    return (type->info >> 24 & 0x7f) <= BTF_KIND_ENUM64;
+}
+
+/* From Linux 6.16 the kernel's own copy can be mapped, which takes no memory. */
+static bool map_or_read(struct kernel_types *types)
+{
+    AUTO(stream) FILE *file = fopen(HOST_BTF_PATH, "rbe");
     struct stat status;
-    FILE *file = fopen(HOST_BTF_PATH, "rbe");
-    if (file && fstat(fileno(file), &status) == 0)
-        *out = xalloc((size_t)status.st_size);
-    bool is_read = *out && fread(*out, (size_t)status.st_size, 1, file) == 1;
-    struct error *error = is_read ? NULL : unreadable();
-    if (file)
-        fclose(file);
-    return error;
+    if (!file || fstat(fileno(file), &status) != 0)
+        return false;
+    size_t size_bytes = types->size_bytes = (size_t)status.st_size;
+    void *bytes = mmap(NULL, size_bytes, PROT_READ, MAP_PRIVATE, fileno(file), 0);
+    bool is_shared = bytes != MAP_FAILED;
+    if (!is_shared)
+        bytes = mmap(NULL, size_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    types->bytes = bytes == MAP_FAILED ? NULL : bytes;
+    return is_shared || (types->bytes && fread(bytes, size_bytes, 1, file) == 1);
+}
+
+struct error *kernel_types_read(struct kernel_types **out)
+{
+    AUTO(kernel_types) struct kernel_types *types = xalloc(sizeof(*types));
+    if (!map_or_read(types))
+        return unreadable();
+    const struct btf_header *header = types->bytes;
+    const char *body = (const char *)header + header->hdr_len;
+    types->strings = body + header->str_off;
+    arrput(types->by_id, NULL);
+    size_t at = 0;
+    while (at < header->type_len) {
+        const struct btf_type *type = (const void *)(body + header->type_off + at);
+        if (!is_of_known_kind(type))
+            break;
+        arrput(types->by_id, type);
+        at += type_size_bytes(type);
+    }
+    types->is_whole = at == header->type_len;
+    *out = TAKE(types);
+    return NULL;
+}
+
+uint32_t kernel_types_find(const struct kernel_types *types, int kind, const char *name)
+{
+    for (uint32_t id = 1; id < arrlenu(types->by_id); id++)
+        if (btf_kind(types->by_id[id]) == kind &&
+            strcmp(types->strings + types->by_id[id]->name_off, name) == 0)
+            return id;
+    return 0;
 }
 
 /* For a kernel with newer kinds of type, and for a limit on the size of files, which holds for one
@@ -153,26 +202,27 @@ static struct error *offer_whole(int fd)
     return dup3(whole, fd, O_CLOEXEC) < 0 ? unreadable() : NULL;
 }
 
-struct error *kernel_types_write(const struct btf *ours, int fd)
+struct error *kernel_types_write(const struct kernel_types *types, const struct btf *ours, int fd)
 {
-    AUTO(heap) struct btf_header *header = NULL;
-    TRY(read_kernel_types(&header));
-    const char *body = (const char *)header + header->hdr_len;
-    struct excerpt excerpt = {.strings = body + header->str_off, .out = btf__new_empty()};
-    arrput(excerpt.types, NULL);
-    bool is_understood = true;
-    for (size_t at = 0; is_understood && at < header->type_len;
-         at += type_size_bytes(arrlast(excerpt.types))) {
-        arrput(excerpt.types, (const struct btf_type *)(body + header->type_off + at));
-        is_understood = btf_kind(arrlast(excerpt.types)) <= BTF_KIND_ENUM64;
-    }
+    if (!types->is_whole)
+        return offer_whole(fd);
+    struct excerpt excerpt = {types->strings, types->by_id, .out = btf__new_empty()};
     copy_namesakes(&excerpt, ours);
 
     uint32_t size_bytes = 0;
     const void *bytes = btf__raw_data(excerpt.out, &size_bytes);
-    bool is_written = is_understood && bytes && write(fd, bytes, size_bytes) == size_bytes;
+    bool is_written = bytes && write(fd, bytes, size_bytes) == size_bytes;
     btf__free(excerpt.out);
     hmfree(excerpt.copies);
-    arrfree(excerpt.types);
     return is_written ? NULL : offer_whole(fd);
+}
+
+void kernel_types_free(struct kernel_types *types)
+{
+    if (!types)
+        return;
+    arrfree(types->by_id);
+    if (types->bytes)
+        munmap(types->bytes, types->size_bytes);
+    free(types);
 }

@@ -14,6 +14,7 @@
 #include "base/units.h"
 #include "capture/bpf/host.h"
 #include "capture/bpf/kernel_types.h"
+#include "capture/bpf/tracepoints.h"
 #include "capture/loops.h"
 #include "capture/unwinding/modules.h"
 #include "os/linux/proc.h"
@@ -58,20 +59,13 @@ static void raise_descriptor_limit(void)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
 }
 
-/* Whether page faults change a count of the thread's own, as up to Linux 6.1. */
-static bool kernel_batches_rss_by_thread(void)
+static void configure_memory(struct sampler *skeleton, const struct kernel_types *types,
+                             bool wanted, int cpus)
 {
-    struct btf *btf = btf__load_vmlinux_btf();
-    bool batches = btf && btf__find_by_name_kind(btf, "task_rss_stat", BTF_KIND_STRUCT) > 0;
-    btf__free(btf);
-    return batches;
-}
-
-static void configure_memory(struct sampler *skeleton, bool wanted, int cpus)
-{
+    /* Up to Linux 6.1, page faults change a count of the thread's own. */
+    bool is_by_thread = wanted && kernel_types_find(types, BTF_KIND_STRUCT, "task_rss_stat");
     bpf_program__set_autoload(skeleton->progs.on_rss_stat, wanted);
-    bpf_program__set_autoload(skeleton->progs.on_mmap_unlock,
-                              wanted && kernel_batches_rss_by_thread());
+    bpf_program__set_autoload(skeleton->progs.on_mmap_unlock, is_by_thread);
     bpf_program__set_autoattach(skeleton->progs.on_rss_stat, false);
     bpf_program__set_autoattach(skeleton->progs.on_mmap_unlock, false);
     bpf_map__set_autocreate(skeleton->maps.memory_parts, wanted);
@@ -90,7 +84,8 @@ static void configure_scheduler(struct sampler *skeleton, const struct capture_o
     bpf_program__set_autoattach(skeleton->progs.on_waking, false);
 }
 
-static struct error *configure(struct sampler *skeleton, const struct capture_options *options)
+static struct error *configure(struct sampler *skeleton, const struct kernel_types *types,
+                               const struct capture_options *options)
 {
     struct stat pid_namespace;
     if (stat("/proc/self/ns/pid", &pid_namespace) != 0)
@@ -115,7 +110,7 @@ static struct error *configure(struct sampler *skeleton, const struct capture_op
         .whole_host = reach_is_host_wide(&options->reach),
     };
     configure_scheduler(skeleton, options);
-    configure_memory(skeleton, options->mode == MODE_MEMORY, cpus);
+    configure_memory(skeleton, types, options->mode == MODE_MEMORY, cpus);
     bpf_map__set_max_entries(skeleton->maps.ring, skeleton->rodata->settings.ring_bytes);
     bpf_map__set_max_entries(skeleton->maps.scratches, (uint32_t)cpus);
     bpf_program__set_autoload(skeleton->progs.on_fork, many);
@@ -181,9 +176,21 @@ static struct sampler *open_skeleton(const struct capture_options *options, int 
     return NULL;
 }
 
+/* The kernel's types are freed again before loading takes its share of memory. */
+static struct error *fit_to_kernel(struct sampler *skeleton, const struct capture_options *options,
+                                   int types_fd)
+{
+    AUTO(kernel_types) struct kernel_types *types = NULL;
+    TRY(kernel_types_read(&types));
+    TRY(configure(skeleton, types, options));
+    TRY(tracepoints_aim(skeleton->obj, types));
+    return kernel_types_write(types, bpf_object__btf(skeleton->obj), types_fd);
+}
+
 struct error *programs_load(const struct capture_options *options, struct programs **out)
 {
     libbpf_set_print(print_if_asked);
+    tracepoints_take_over();
     TRY(host_require_all(options->allow_unsafe_kernel));
     raise_descriptor_limit();
 
@@ -192,8 +199,7 @@ struct error *programs_load(const struct capture_options *options, struct progra
     struct sampler *skeleton = programs->skeleton = open_skeleton(options, types_fd);
     if (!skeleton)
         return load_error(errno);
-    TRY(configure(skeleton, options));
-    TRY(kernel_types_write(bpf_object__btf(skeleton->obj), types_fd));
+    TRY(fit_to_kernel(skeleton, options, types_fd));
     if (sampler__load(skeleton) != 0 || sampler__attach(skeleton) != 0) {
         int code = errno;
         TRY(host_check_helpers());
