@@ -128,14 +128,18 @@ void ticks_tend(struct ticks *ticks)
     }
 }
 
+/* After PERF_EVENT_IOC_PERIOD, a clock's program would still be told the period that it was opened
+ * with. A CPU that gets no new timers is left to ticks_tend(). */
 void ticks_set_period(struct ticks *ticks, uint64_t period_ns)
 {
     ticks->period_ns = period_ns;
-    for (ptrdiff_t i = 0; i < arrlen(ticks->cpus); i++) {
-        for (size_t timer = 0; ticks->cpus[i].fds && timer < COUNT_OF(timer_periods); timer++) {
-            uint64_t timer_ns = timer_period_ns(ticks, timer);
-            ioctl(ticks->cpus[i].fds[timer], PERF_EVENT_IOC_PERIOD, &timer_ns);
-        }
+    for (int index = 0; index < arrlen(ticks->cpus); index++) {
+        struct cpu *cpu = &ticks->cpus[index];
+        if (!cpu->fds)
+            continue;
+        close_timers(cpu);
+        if (open_timers(ticks, index) == 0)
+            error_free(give_program(cpu, ticks->program_fd));
     }
 }
 
