@@ -91,6 +91,7 @@ static void find_runtime(struct subject *subject)
     }
     subject->state = found.state;
     subject->runtime = found.runtime;
+    subject->sought_gc_hook = false;
     install_runtime(subject);
 }
 
@@ -103,8 +104,10 @@ static bool settle_in(struct subject *subject, uint64_t now_ns)
     if (!interp)
         return false;
     runtime->main_gil = gil_address(memory, runtime, interp);
-    if (!runtime->gc_hook.function && subject->stream->sink)
+    if (!runtime->gc_hook.function && !subject->sought_gc_hook && subject->stream->sink) {
         runtime->gc_hook = hook_find_gc(memory, runtime);
+        subject->sought_gc_hook = true;
+    }
     install_runtime(subject);
     /* The first breakpoint on a machine takes an RCU grace period, which must not delay the ticks.
      */

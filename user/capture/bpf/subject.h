@@ -74,6 +74,7 @@ struct subject {
     struct loops *loops;       /* likewise, with --async-aware */
     bool observed;             /* its threads have been read from outside once */
     struct gc_inference gc_inference;
+    bool sought_gc_hook; /* in `runtime`, which may have none */
     struct gc_watch gc_watch;
     struct code_watch code_watch;
     bool ticked; /* since the watches were last tended */
