@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import struct
 import subprocess
 
 import pytest
@@ -63,6 +64,34 @@ def test_a_core_has_the_threads_frames_and_variables_of_its_process(park, take_c
     target.wait()
     assert "swordfish" in str(alive)
     assert dump("--core", core) == alive
+
+
+def order_by_size(core):
+    """Puts a core's segments and files as the sysctl kernel.core_sort_vma has them."""
+    data = bytearray(core.read_bytes())
+    (start,), (count,) = struct.unpack_from("Q", data, 32), struct.unpack_from("H", data, 56)
+    header = struct.Struct("IIQQQQQQ")
+    headers = list(header.iter_unpack(data[start : start + count * header.size]))
+    headers.sort(key=lambda each: each[6])
+    data[start : start + count * header.size] = b"".join(header.pack(*each) for each in headers)
+
+    note = data.index(b"ELIFCORE\0", headers[0][2]) + 12  # NT_FILE, and its owner
+    (count,) = struct.unpack_from("Q", data, note)
+    places, names = note + 16, note + 16 + 24 * count
+    paths = data[names:].split(b"\0", count)[:count]
+    files = list(zip(struct.iter_unpack("QQQ", data[places:names]), paths, strict=True))
+    files.sort(key=lambda file: file[0][1] - file[0][0])
+    table = b"".join(struct.pack("QQQ", *place) for place, _ in files)
+    table += b"".join(path + b"\0" for _, path in files)
+    data[places : places + len(table)] = table
+    core.write_bytes(data)
+
+
+def test_a_core_in_order_of_size_reads_the_same(park, take_core, python):
+    core = take_core(park(python).pid)
+    in_order_of_address = dump("--core", core)
+    order_by_size(core)
+    assert dump("--core", core) == in_order_of_address
 
 
 def test_an_interpreter_that_has_been_replaced_is_named(park, take_core, tmp_path):

@@ -34,7 +34,20 @@ struct core_segment {
     bool writable;
 };
 
-/* The last that starts at or below `address`; they come in order. */
+/* Linux writes segments and files in order of size if the sysctl kernel.core_sort_vma is set, and
+ * always did so in 6.12 at first. Both are sorted by the address that they begin with. */
+static int by_address(const void *a, const void *b)
+{
+    remote_addr first = *(const remote_addr *)a;
+    remote_addr second = *(const remote_addr *)b;
+    return (first > second) - (first < second);
+}
+
+_Static_assert(offsetof(struct core_segment, start) == 0 &&
+                   offsetof(struct mapping, range.start) == 0,
+               "by_address() serves both");
+
+/* The last that starts at or below `address`. */
 static const struct core_segment *segment_from(const struct core *core, remote_addr address)
 {
     size_t begun = COUNT_UP_TO(core->segments, arrlenu(core->segments), start, address);
@@ -109,17 +122,24 @@ static void take_files(struct core *core, const char *note, size_t size_bytes)
     for (uint64_t i = 0; i < head[0] && memchr(path, 0, (size_t)(end - path)); i++) {
         memcpy(entry, note + sizeof(head) + i * sizeof(entry), sizeof(entry));
         const struct core_segment *segment = segment_from(core, entry[0]);
-        const struct mapping *last = core->mappings ? &arrlast(core->mappings) : NULL;
         struct mapping mapping = {
             .range = {entry[0], entry[1]},
             .file_offset = entry[2] * head[1],
-            .inode = last ? last->inode + (strcmp(last->path, path) != 0) : 1,
             .writable = segment && segment->start == entry[0] && segment->writable,
             .path = xstrdup(path),
         };
         arrput(core->mappings, mapping);
         path += strlen(path) + 1;
     }
+}
+
+/* A core has no inodes, so neighbours with one path get one number. */
+static void order_files(struct mapping *mappings)
+{
+    qsort(mappings, arrlenu(mappings), sizeof(*mappings), by_address);
+    for (ptrdiff_t i = 0; i < arrlen(mappings); i++)
+        mappings[i].inode =
+            i ? mappings[i - 1].inode + (strcmp(mappings[i - 1].path, mappings[i].path) != 0) : 1;
 }
 
 static void take_thread(struct core *core, const void *note)
@@ -178,6 +198,8 @@ static bool take_segments(struct core *core, Elf *elf, uint64_t file_bytes)
         if (header.p_type == PT_LOAD)
             arrput(core->segments, segment);
     }
+    if (core->segments)
+        qsort(core->segments, arrlenu(core->segments), sizeof(*core->segments), by_address);
     for (int i = 0; i < MAX_SEGMENTS && gelf_getphdr(elf, i, &header); i++)
         if (header.p_type == PT_NOTE)
             take_notes(core, elf, &header);
@@ -210,6 +232,7 @@ struct error *core_open(const char *path, struct core **out)
     if (!core->name || !core->mappings)
         return error_new(ERROR_FAILED, "%s is cut short or damaged: it lists no mapped files.",
                          path);
+    order_files(core->mappings);
     if (!is_whole)
         log_message("%s is cut short, so threads and frames may be missing. See `ulimit -c`.",
                     path);
