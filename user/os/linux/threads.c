@@ -86,7 +86,7 @@ bool thread_status_read(const struct process *process, int tid, struct thread_st
                                                   : RUN_BLOCKED;
     out->cpu = (int)stat_number(stat, STAT_PROCESSOR);
     out->off_cpu = out->state != RUN_WANTS_CPU || out->cpu == joined_cpu;
-    out->realtime = policy != SCHED_OTHER && policy != SCHED_BATCH && policy != SCHED_IDLE;
+    out->realtime = policy == SCHED_FIFO || policy == SCHED_RR || policy == SCHED_DEADLINE;
     out->switches = (uint64_t)(status_number(status, "voluntary_ctxt_switches") +
                                status_number(status, "nonvoluntary_ctxt_switches"));
     return true;
