@@ -67,11 +67,12 @@ def test_a_sleep_until_a_deadline_says_how_long_is_left(block, python):
     assert re.fullmatch(r"  sleeps for 99\d\.\d{3} s more", text_under(pid, "sleep")[0])
 
 
-def test_a_sleep_by_another_clock_does_not_say_how_long_is_left(spawn, python):
+def test_a_sleep_by_a_shifted_clock_says_how_long_is_left(spawn, python):
     script = "import time; print(flush=True); time.sleep(1000)"
     process = spawn("unshare", "--time", "--monotonic", 5000, "--fork", python, "-c", script)
     process.stdout.readline()
-    wait_until(lambda: "\n  sleeps\n" in run("dump", "-s", "-p", process.pid).stdout, seconds=5)
+    left = re.compile(r"\n  sleeps for 99\d\.\d{3} s more\n")
+    wait_until(lambda: left.search(run("dump", "-s", "-p", process.pid).stdout), seconds=5)
 
 
 def test_text_names_the_call_and_escapes_the_path(block, python):

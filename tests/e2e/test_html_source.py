@@ -90,6 +90,13 @@ def test_paths_stay_within_the_targets_root(spawn, files, tmp_path):
     }
 
 
+def test_a_relative_path_starts_in_the_working_directory_within_that_root(spawn, files, tmp_path):
+    within = {"env": {"ROOT": str(files)}, "cwd": files / "closed"}
+    assert profile(spawn, tmp_path, ["public"], "--source", **within) == {
+        "public": "# closed/public\n"
+    }
+
+
 def test_source_is_left_out_until_a_replay_asks_and_is_then_read_as_the_invoker(
     spawn, files, tmp_path
 ):

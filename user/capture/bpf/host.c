@@ -60,6 +60,16 @@ struct error *host_check_btf(void)
     return NULL;
 }
 
+/* bpf_ktime_get_ns() knows of no time namespace. */
+static struct error *check_clock(void)
+{
+    if (proc_clock_offset_ns(getpid()) != 0)
+        return error_new(ERROR_UNSUPPORTED,
+                         "will not sample with BPF: our time namespace has shifted the monotonic "
+                         "clock, and samples would bear the wrong times. Run outside it.");
+    return NULL;
+}
+
 struct error *host_check_helpers(void)
 {
     if (libbpf_probe_bpf_helper(BPF_PROG_TYPE_PERF_EVENT, BPF_FUNC_loop, NULL) == 0)
@@ -115,6 +125,7 @@ struct error *host_require_all(bool allow_unsafe_kernel)
     TRY(host_check_privileges());
     TRY(host_check_lockdown());
     TRY(host_check_btf());
+    TRY(check_clock());
     return allow_unsafe_kernel ? NULL : host_check_user_reads();
 }
 

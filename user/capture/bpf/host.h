@@ -16,7 +16,7 @@ struct error *host_check_helpers(void); /* needs the privileges */
 struct error *host_check_user_reads(void);
 
 /* The first failure of those above, but for the helpers: a load that fails is reason enough to
- * probe. */
+ * probe. Our clock must also be the kernel's own. */
 struct error *host_require_all(bool allow_unsafe_kernel);
 
 /* Whether we may read the processes of other users. */

@@ -4,7 +4,6 @@
 #include <limits.h>
 #include <poll.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -165,25 +164,17 @@ static void on_child_by_id(struct inquiry *inquiry)
         add_child(inquiry, type == P_PID ? id : 0);
 }
 
-static bool shares_our_clock(int tid)
-{
-    AUTO(heap) char *path = xformat("/proc/%d/ns/time", tid);
-    struct stat ours;
-    struct stat theirs;
-    return stat("/proc/self/ns/time", &ours) != 0 ||
-           (stat(path, &theirs) == 0 && ours.st_ino == theirs.st_ino);
-}
-
 /* A sleep for a length of time does not say when it began; one until a deadline needs no more. */
 static void on_deadline(struct inquiry *inquiry)
 {
     struct timespec deadline;
     if ((int)inquiry->arguments[0] != CLOCK_MONOTONIC || !(inquiry->arguments[1] & TIMER_ABSTIME) ||
-        !shares_our_clock(inquiry->tid) ||
         !memory_read(inquiry->memory, inquiry->arguments[2], &deadline, sizeof(deadline)))
         return;
     uint64_t deadline_ns = (uint64_t)deadline.tv_sec * NS_PER_S + (uint64_t)deadline.tv_nsec;
-    inquiry->out.remaining_ns = deadline_ns - MIN(deadline_ns, clock_monotonic_ns());
+    uint64_t its_now_ns = clock_monotonic_ns() - (uint64_t)proc_clock_offset_ns(getpid()) +
+                          (uint64_t)proc_clock_offset_ns(inquiry->tid);
+    inquiry->out.remaining_ns = deadline_ns - MIN(deadline_ns, its_now_ns);
 }
 
 #ifdef SYS_open

@@ -30,7 +30,9 @@ int debug_file_open_as_process(int pid, bool is_ours, const char *path)
     AUTO(process) struct process *process = NULL;
     error_free(process_open(pid, &process));
     AUTO(identity) struct identity reader = identity_of_process(process);
-    return process || is_ours ? open_as(&reader, is_ours ? NULL : process, path) : -1;
+    if (is_ours)
+        return open_as(&reader, NULL, path);
+    return process ? open_as(&reader, process, process_own_path(process, path)) : -1;
 }
 
 int debug_file_open_as_invoker(const char *path)

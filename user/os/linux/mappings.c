@@ -91,7 +91,8 @@ static int open_mapped_file(struct process *process, const struct mapping *mappi
     int fd = reopen_regular(process_open_entry(process, name, O_PATH), 0);
     if (fd >= 0 || (errno != EPERM && errno != EACCES))
         return fd;
-    fd = reopen_regular(process_open_path(process, mapping->path), mapping->inode);
+    const char *path = process_own_path(process, mapping->path);
+    fd = reopen_regular(process_open_path(process, path), mapping->inode);
     if (fd < 0)
         fd = reopen_regular(process_open_entry(process, "exe", O_PATH), mapping->inode);
     if (fd < 0)

@@ -45,6 +45,10 @@ int process_open_entry(struct process *process, const char *name, int flags);
 /* Opens `path` with O_PATH as the process would see it, never leaving its root. */
 int process_open_path(struct process *process, const char *path);
 
+/* /proc writes paths from our root, also for a process that chroot() has given another. Returns the
+ * end of such a path by which the process knows the file, or all of it. */
+const char *process_own_path(const struct process *process, const char *path);
+
 /* Trades an O_PATH descriptor for a readable one, if it is of a regular file: opening a FIFO or a
  * device could block or act. `required_inode` may be 0. */
 int reopen_regular(int path_fd, uint64_t required_inode);
@@ -57,6 +61,9 @@ char *process_thread_name(const struct process *process, int tid);
 
 /* What a thread calls itself, in its own PID namespace. */
 int thread_own_id(const struct process *process, int tid);
+
+/* How far a time namespace has set a task's CLOCK_MONOTONIC ahead of the kernel's. */
+int64_t proc_clock_offset_ns(int pid);
 
 /* All of a small text file, or NULL. The caller frees it. */
 char *read_small_file(const char *path);

@@ -12,11 +12,13 @@
 
 #include "base/containers.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "os/core.h"
 #include "os/linux/core.h"
 
 enum {
     MAX_COMMAND_BYTES = 16 << 10,
+    MAX_OPEN_TRIES = 64,
 };
 
 struct process {
@@ -25,7 +27,8 @@ struct process {
     int live_tid; /* a thread that had the memory when we last looked */
     int exit_fd;
     int root_fd;
-    char *directory; /* its working directory */
+    char *root;      /* the path of that, as we see it; NULL until it is known */
+    char *directory; /* its working directory, as it sees it */
     struct core *core;
 };
 
@@ -94,6 +97,18 @@ long long proc_status_number(int pid, const char *key)
     return status_number(status, key);
 }
 
+/* The first line is "monotonic SECONDS NANOSECONDS". */
+int64_t proc_clock_offset_ns(int pid)
+{
+    AUTO(heap) char *path = xformat("/proc/%d/timens_offsets", pid);
+    AUTO(heap) char *line = read_first_line(path);
+    if (!line)
+        return 0;
+    char *at = line + strcspn(line, " ");
+    int64_t seconds = strtoll(at, &at, 10);
+    return seconds * (int64_t)NS_PER_S + strtoll(at, NULL, 10);
+}
+
 static bool has_memory(int tid)
 {
     return proc_status_number(tid, "VmSize") > 0;
@@ -135,6 +150,23 @@ int process_open_entry(struct process *process, const char *name, int flags)
     return open(path, flags | O_CLOEXEC);
 }
 
+/* Returns "" if it cannot be read. */
+static char *read_link_entry(const struct process *process, const char *name)
+{
+    AUTO(heap) char *link = xformat("/proc/%d/%s", process->live_tid, name);
+    char target[PATH_MAX];
+    ssize_t length = readlink(link, target, sizeof(target));
+    return xformat("%.*s", (int)MAX(length, 0), target);
+}
+
+const char *process_own_path(const struct process *process, const char *path)
+{
+    size_t length = process->root ? strlen(process->root) : 0;
+    bool is_below =
+        length > 1 && strncmp(path, process->root, length) == 0 && strchr("/", path[length]);
+    return is_below ? path + length : path;
+}
+
 /* Takes hold of the file system as the process sees it now. */
 static void refresh_root(struct process *process)
 {
@@ -144,10 +176,11 @@ static void refresh_root(struct process *process)
     fd_cleanup(&process->root_fd);
     process->root_fd = root_fd;
 
-    AUTO(heap) char *link = xformat("/proc/%d/cwd", process->live_tid);
-    memset(process->directory, 0, PATH_MAX);
-    if (readlink(link, process->directory, PATH_MAX - 1) < 0)
-        process->directory[0] = '\0';
+    free(process->root);
+    process->root = read_link_entry(process, "root");
+    AUTO(heap) char *directory = read_link_entry(process, "cwd");
+    free(process->directory);
+    process->directory = xstrdup(process_own_path(process, directory));
 }
 
 bool process_refresh(struct process *process)
@@ -209,7 +242,7 @@ struct error *process_open(int pid, struct process **out)
     process->pid = process->live_tid = leader > 0 ? leader : pid;
     process->exit_fd = exit_fd;
     process->root_fd = -1;
-    process->directory = xalloc(PATH_MAX);
+    process->directory = xstrdup("");
     process_refresh(process);
     *out = process;
     return NULL;
@@ -254,6 +287,7 @@ void process_free(struct process *process)
     fd_cleanup(&process->exit_fd);
     fd_cleanup(&process->root_fd);
     core_free(process->core);
+    free(process->root);
     free(process->directory);
     free(process);
 }
@@ -335,7 +369,11 @@ int process_open_path(struct process *process, const char *path)
     AUTO(heap) char *absolute = xformat("%s/%s", path[0] == '/' ? "" : process->directory, path);
     struct open_how how = {.flags = O_PATH | O_CLOEXEC,
                            .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
-    return (int)syscall(SYS_openat2, process->root_fd, absolute, &how, sizeof(how));
+    /* At a "..", the kernel gives up if anything on the machine has been renamed meanwhile. */
+    int fd = -1;
+    for (int tries = 0; fd < 0 && (!tries || errno == EAGAIN) && tries < MAX_OPEN_TRIES; tries++)
+        fd = (int)syscall(SYS_openat2, process->root_fd, absolute, &how, sizeof(how));
+    return fd;
 }
 
 bool process_sees_file(struct process *process, const char *path)
