@@ -168,11 +168,17 @@ static inline void count_losses(enum loss_reason reason, uint64_t count)
         __sync_fetch_and_add(&controls.losses[index], count);
 }
 
+/* As good as at random, and with no call. */
+static inline bool is_one_in_eight(uint64_t time_ns)
+{
+    return hash_mix(0, time_ns) % 8 == 0;
+}
+
 /* Waking the loader costs more than a sample does, so it sleeps until the ring is an eighth full.
- * Even asking costs a call, so of the small records only one in eight does, by its time. */
+ * Even asking costs a call, so of the small records only one in eight does. */
 static inline bool send(void *record, uint64_t size_bytes, bool urgent)
 {
-    bool asks = size_bytes > 128 || ((struct record *)record)->time_ns / 64 % 8 == 0;
+    bool asks = size_bytes > 128 || is_one_in_eight(((struct record *)record)->time_ns);
     bool wake =
         urgent || (asks && bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) > settings.ring_bytes / 8);
     uint64_t flags = wake ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP;

@@ -60,8 +60,10 @@ static inline remote_addr find_gc_frame(const struct scratch *scratch, struct ta
             last->finisher = 0;
         return 0;
     }
-    if (!flag || (watched_collector(target) && last->flag == flag))
+    if (!flag)
         return watched_gc_frame(target, scratch->now.tid);
+    if (watched_collector(target) && last->flag == flag)
+        return last->collector == scratch->now.tid ? last->frame : 0;
     if (last->finisher && last->flag == flag)
         return last->finisher == scratch->now.tid ? last->frame : 0;
 
@@ -163,10 +165,12 @@ __noinline int on_tick(uint64_t timer_ns, uint64_t pc)
 
     count_skipped(target, &memo->stint, now.time_ns, timer_ns);
     int outcome = LOSS_TOO_COSTLY;
-    if (budget_settle(&scratch->tick_budget, now.time_ns) <=
-        FORGIVEN_NS + DEBT_LIMIT_PERIODS * controls.period_ns) {
+    uint64_t debt_ns = budget_settle(&scratch->tick_budget, now.time_ns);
+    if (debt_ns <= FORGIVEN_NS + DEBT_LIMIT_PERIODS * controls.period_ns) {
         outcome = take_sample(scratch, target, runtime, memo, pc);
-        budget_charge(&scratch->tick_budget, now.time_ns, TICK_SHARE, MAX_CHARGE_NS);
+        /* That takes a reading of the clock, which ticks that run up no debt can mostly spare. */
+        if (debt_ns || is_one_in_eight(now.time_ns))
+            budget_charge(&scratch->tick_budget, now.time_ns, TICK_SHARE, MAX_CHARGE_NS);
     }
     if (outcome != STACK_TAKEN)
         count_losses(outcome, 1);

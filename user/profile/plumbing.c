@@ -14,6 +14,11 @@ enum use {
     USE_EVAL_LOOP,
 };
 
+struct plumbing_frame {
+    enum use use;
+    frame_id plain; /* 0 until it is wanted */
+};
+
 /* A `*` at either end stands for anything. */
 static const char *const eval_loops[] = {"_PyEval_EvalFrame*", "_TAIL_CALL_*", NULL};
 
@@ -83,11 +88,11 @@ static enum use decide_use(const struct plumbing *plumbing, const struct tables 
 
 static enum use use_of(struct plumbing *plumbing, const struct tables *tables, frame_id id)
 {
-    while (arrlenu(plumbing->uses) <= id)
-        arrput(plumbing->uses, USE_UNDECIDED);
-    if (!plumbing->uses[id])
-        plumbing->uses[id] = (uint8_t)decide_use(plumbing, tables, tables_frame(tables, id));
-    return plumbing->uses[id];
+    while (arrlenu(plumbing->frames) <= id)
+        arrput(plumbing->frames, (struct plumbing_frame){0});
+    if (!plumbing->frames[id].use)
+        plumbing->frames[id].use = decide_use(plumbing, tables, tables_frame(tables, id));
+    return plumbing->frames[id].use;
 }
 
 /* Where a frame stands in its stack. */
@@ -114,14 +119,16 @@ static bool is_hidden(enum use use, struct position at)
     }
 }
 
-static stack_id push_plain(struct tables *tables, stack_id stack, frame_id id)
+/* Call use_of() first. */
+static frame_id plain_of(struct plumbing *plumbing, struct tables *tables, frame_id id)
 {
     struct frame frame = tables_frame(tables, id);
-    if (frame.name && (frame.module || frame.offset)) {
-        frame.module = frame.offset = 0;
-        id = tables_add_frame(tables, frame);
-    }
-    return tables_add_stack(tables, stack, id);
+    if (!frame.name || (!frame.module && !frame.offset))
+        return id;
+    frame.module = frame.offset = 0;
+    if (!plumbing->frames[id].plain)
+        plumbing->frames[id].plain = tables_add_frame(tables, frame);
+    return plumbing->frames[id].plain;
 }
 
 static stack_id hide_in(struct plumbing *plumbing, struct tables *tables, const frame_id *frames)
@@ -144,7 +151,7 @@ static stack_id hide_in(struct plumbing *plumbing, struct tables *tables, const 
         at.is_at_root = !stack;
         bool is_last_hope = !stack && i + 1 == arrlenu(frames);
         if (plumbing->keeps_all || is_last_hope || !(is_inlined_in_loop || is_hidden(use, at)))
-            stack = push_plain(tables, stack, frames[i]);
+            stack = tables_add_stack(tables, stack, plain_of(plumbing, tables, frames[i]));
         at.has_python_below |= frame.kind == FRAME_PYTHON;
     }
     return stack;
@@ -175,7 +182,7 @@ void plumbing_note_module(struct plumbing *plumbing, const struct module_event *
 
 void plumbing_forget_tables(struct plumbing *plumbing)
 {
-    arrfree(plumbing->uses);
+    arrfree(plumbing->frames);
     arrfree(plumbing->results);
 }
 

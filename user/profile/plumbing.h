@@ -7,9 +7,9 @@
 /* Start with all zero. */
 struct plumbing {
     bool keeps_all;
-    bool *is_interpreter; /* stb_ds arrays: by module, */
-    uint8_t *uses;        /* by frame, */
-    stack_id *results;    /* and by stack */
+    bool *is_interpreter;          /* stb_ds arrays: by module, */
+    struct plumbing_frame *frames; /* by frame, */
+    stack_id *results;             /* and by stack */
 };
 
 void plumbing_note_module(struct plumbing *plumbing, const struct module_event *module);
