@@ -51,6 +51,17 @@ static int64_t walked_weight(const struct profile *profile, int32_t caller, int3
     return weight;
 }
 
+static void test_a_stack_keeps_its_id_among_many_callees(void **state)
+{
+    (void)state;
+    AUTO(tables) struct tables *tables = tables_new();
+    for (int pass = 0; pass < 2; pass++)
+        for (stack_id id = 1; id < STACKS; id++)
+            assert_int_equal(tables_add_stack(tables, id / 50, 1 + id % 50), id);
+    assert_int_equal(tables_add_stack(tables, 0, 0), 0);
+    assert_int_equal(tables_stack_count(tables), STACKS);
+}
+
 static void test_a_row_counts_each_sample_once(void **state)
 {
     (void)state;
@@ -91,6 +102,7 @@ static void test_a_function_and_a_call_count_each_sample_once(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_a_stack_keeps_its_id_among_many_callees),
         cmocka_unit_test(test_a_row_counts_each_sample_once),
         cmocka_unit_test(test_a_function_and_a_call_count_each_sample_once),
     };

@@ -11,6 +11,15 @@ const char *const frame_kind_names[FRAME_MARKER + 1] = {
     [FRAME_MARKER] = "marker",
 };
 
+/* Most stacks have few callees, and a hash table would miss the caches for each. So a stack lists
+ * one callee for each class of frames, and only the others are hashed. */
+struct node {
+    struct stack stack;
+    stack_id newest_callee;
+    stack_id older_sibling;
+    uint8_t listed_classes; /* a bit for each */
+};
+
 /* stb_ds keeps entries in order of insertion while none is deleted, so an index is an id. */
 struct tables {
     struct {
@@ -19,12 +28,11 @@ struct tables {
     struct {
         struct frame key;
     } * frames;
+    struct node *nodes; /* stb_ds array by stack_id */
     struct {
         struct stack key;
-    } * stacks;
-    /* By stack: the one last made on top of it. Most of a new stack repeats a recent one, and
-     * following these spares it a hash look-up for each frame. */
-    stack_id *last_callees;
+        stack_id value;
+    } * unlisted;
     size_t size_bytes;
     bool is_frozen;
 };
@@ -43,7 +51,8 @@ struct tables *tables_new(void)
     struct tables *tables = xalloc(sizeof(*tables));
     sh_new_arena(tables->strings);
     tables_add_string(tables, "");
-    tables_add_stack(tables, 0, tables_add_frame(tables, (struct frame){0}));
+    tables_add_frame(tables, (struct frame){0});
+    arrput(tables->nodes, (struct node){0});
     return tables;
 }
 
@@ -53,8 +62,8 @@ void tables_free(struct tables *tables)
         return;
     shfree(tables->strings);
     hmfree(tables->frames);
-    hmfree(tables->stacks);
-    arrfree(tables->last_callees);
+    arrfree(tables->nodes);
+    hmfree(tables->unlisted);
     free(tables);
 }
 
@@ -84,13 +93,37 @@ static frame_id append_frame(struct tables *tables, struct frame frame)
     return (frame_id)hmlen(tables->frames) - 1;
 }
 
+static uint8_t class_of(frame_id frame)
+{
+    return (uint8_t)(1U << frame % 8);
+}
+
+/* 0 if it is new. */
+static stack_id find_stack(struct tables *tables, struct stack stack)
+{
+    const struct node *nodes = tables->nodes;
+    if (!(nodes[stack.caller].listed_classes & class_of(stack.frame)))
+        return 0;
+    stack_id id = nodes[stack.caller].newest_callee;
+    while (class_of(nodes[id].stack.frame) != class_of(stack.frame))
+        id = nodes[id].older_sibling;
+    return nodes[id].stack.frame == stack.frame ? id : hmget(tables->unlisted, stack);
+}
+
 static stack_id append_stack(struct tables *tables, struct stack stack)
 {
-    __typeof__(*tables->stacks) entry = {stack};
-    hmputs(tables->stacks, entry);
-    arrput(tables->last_callees, 0);
+    stack_id id = (stack_id)arrlenu(tables->nodes);
+    struct node node = {.stack = stack}, *caller = &tables->nodes[stack.caller];
+    if (caller->listed_classes & class_of(stack.frame)) {
+        hmput(tables->unlisted, stack, id);
+    } else {
+        caller->listed_classes |= class_of(stack.frame);
+        node.older_sibling = caller->newest_callee;
+        caller->newest_callee = id;
+    }
+    arrput(tables->nodes, node);
     tables->size_bytes += STACK_BYTES;
-    return (stack_id)hmlen(tables->stacks) - 1;
+    return id;
 }
 
 static string_id overflow_string(struct tables *tables)
@@ -111,8 +144,8 @@ stack_id tables_add_overflow(struct tables *tables, stack_id caller)
     struct stack stack = {.caller = caller, .frame = overflow_frame(tables)};
     if (tables_stack(tables, caller).frame == stack.frame)
         return caller;
-    ptrdiff_t index = hmgeti(tables->stacks, stack);
-    return index >= 0 ? (stack_id)index : append_stack(tables, stack);
+    stack_id id = find_stack(tables, stack);
+    return id ? id : append_stack(tables, stack);
 }
 
 string_id tables_add_string(struct tables *tables, const char *text)
@@ -139,15 +172,11 @@ frame_id tables_add_marker(struct tables *tables, const char *name)
 
 stack_id tables_add_stack(struct tables *tables, stack_id caller, frame_id frame)
 {
-    stack_id last = caller < arrlenu(tables->last_callees) ? tables->last_callees[caller] : 0;
-    if (last && tables->stacks[last].key.frame == frame)
-        return last;
     struct stack stack = {.caller = caller, .frame = frame};
-    ptrdiff_t index = hmgeti(tables->stacks, stack);
-    if (index < 0 && tables->is_frozen)
-        return tables_add_overflow(tables, caller);
-    stack_id id = index >= 0 ? (stack_id)index : append_stack(tables, stack);
-    return tables->last_callees[caller] = id;
+    stack_id id = find_stack(tables, stack);
+    if (id || (!caller && !frame))
+        return id;
+    return tables->is_frozen ? tables_add_overflow(tables, caller) : append_stack(tables, stack);
 }
 
 const char *tables_keep(struct tables *tables, const char *text)
@@ -167,7 +196,7 @@ struct frame tables_frame(const struct tables *tables, frame_id id)
 
 struct stack tables_stack(const struct tables *tables, stack_id id)
 {
-    return tables->stacks[id].key;
+    return tables->nodes[id].stack;
 }
 
 size_t tables_string_count(const struct tables *tables)
@@ -182,7 +211,7 @@ size_t tables_frame_count(const struct tables *tables)
 
 size_t tables_stack_count(const struct tables *tables)
 {
-    return hmlenu(tables->stacks);
+    return arrlenu(tables->nodes);
 }
 
 void tables_stack_frames(const struct tables *tables, stack_id stack, frame_id **frames)
