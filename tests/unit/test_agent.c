@@ -50,7 +50,7 @@ static void test_any_response_is_read_within_its_bounds(void **state)
             body[i] = (uint8_t)(rand_r(&seed) % (round % 2 ? 20 : 256));
         struct cursor whole = {.at = body, .end = body + size_bytes};
         struct cursor message = otlp_protocol.read_response(round % 3, whole).message;
-        assert_true(!cursor_has_more(&message) || (message.at > body && message.end <= whole.end));
+        assert_true(!cursor_has_more(&message) || (message.at >= body && message.end <= whole.end));
     }
 }
 

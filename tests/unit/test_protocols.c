@@ -13,6 +13,19 @@ static void test_a_timeout_of_zero_is_no_limit(void **state)
     assert_int_equal(endpoint->http.timeout_ns, INT32_MAX * NS_PER_MS);
 }
 
+static void test_a_refusal_is_quoted_from_a_status_or_from_plain_text(void **state)
+{
+    (void)state;
+    const char *bodies[] = {"\x08\x03\x12\x08too long", "\x12\x08too long", "too long"};
+    for (size_t i = 0; i < COUNT_OF(bodies); i++) {
+        const uint8_t *at = (const uint8_t *)bodies[i];
+        struct cursor body = {.at = at, .end = at + strlen(bodies[i])};
+        struct cursor message = otlp_protocol.read_response(false, body).message;
+        assert_int_equal(message.end - message.at, strlen("too long"));
+        assert_string_equal((const char *)message.at, "too long");
+    }
+}
+
 static void test_pyroscope_gets_no_label_that_it_would_refuse(void **state)
 {
     (void)state;
@@ -41,6 +54,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_a_timeout_of_zero_is_no_limit),
+        cmocka_unit_test(test_a_refusal_is_quoted_from_a_status_or_from_plain_text),
         cmocka_unit_test(test_pyroscope_gets_no_label_that_it_would_refuse),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -315,11 +315,14 @@ static struct cursor find_field(struct cursor message, unsigned field)
     return (struct cursor){0};
 }
 
-/* An error's body is a google.rpc.Status. */
+/* An error's body should be a google.rpc.Status, which starts with the tag of one of its three
+ * fields. Pyroscope and proxies send text. */
 static struct verdict read_response(bool is_success, struct cursor body)
 {
-    if (!is_success)
-        return (struct verdict){.message = find_field(body, STATUS_MESSAGE)};
+    if (!is_success) {
+        bool is_status = cursor_has_more(&body) && strchr("\x08\x12\x1a", *body.at);
+        return (struct verdict){.message = is_status ? find_field(body, STATUS_MESSAGE) : body};
+    }
     struct cursor partial = find_field(body, RESPONSE_PARTIAL_SUCCESS);
     struct cursor rejected = find_field(partial, PARTIAL_REJECTED);
     return (struct verdict){cursor_leb128(&rejected, false), find_field(partial, PARTIAL_MESSAGE)};
