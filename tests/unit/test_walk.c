@@ -282,6 +282,21 @@ static void test_runs_change_nothing_that_a_walk_finds(void **state)
     }
 }
 
+static void test_a_thread_is_suspended_whether_or_not_it_has_tried_to_go_on(void **state)
+{
+    (void)state;
+    /* Detached, attached, suspended, shutting down, suspended-waiting, detached-waiting. */
+    const bool expected[] = {false, false, true, false, true, false};
+    const struct layout free_threaded = {.thread_attachment = 48};
+    failing_read = 0;
+    for (size_t value = 0; value < COUNT_OF(expected); value++) {
+        set_word(0, free_threaded.thread_attachment, value);
+        assert_int_equal(
+            py_thread_is_suspended(&memory, &free_threaded, &(struct py_thread){.address = BASE}),
+            expected[value]);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -298,6 +313,7 @@ int main(void)
         cmocka_unit_test(test_a_chain_that_the_outer_cframe_contradicts_is_refused),
         cmocka_unit_test(test_a_new_frame_is_trusted_once_the_eval_loop_has_it),
         cmocka_unit_test(test_an_instruction_outside_its_code_is_refused),
+        cmocka_unit_test(test_a_thread_is_suspended_whether_or_not_it_has_tried_to_go_on),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -102,11 +102,13 @@ static inline bool py_thread_is_suspended(struct memory *memory, const struct la
                                           const struct py_thread *thread)
 {
     enum {
-        THREAD_SUSPENDED = 2
+        THREAD_SUSPENDED = 2,
+        THREAD_SUSPENDED_WAITING = 4, /* from 3.15.1, once it has tried to go on */
     };
-    return layout_has(layout->thread_attachment) &&
-           (int32_t)memory_pointer(memory, thread->address + layout->thread_attachment) ==
-               THREAD_SUSPENDED;
+    if (!layout_has(layout->thread_attachment))
+        return false;
+    int32_t state = (int32_t)memory_pointer(memory, thread->address + layout->thread_attachment);
+    return state == THREAD_SUSPENDED || state == THREAD_SUSPENDED_WAITING;
 }
 
 /* 0 for the main interpreter. Where interpreters have no id, all others are 1. */
