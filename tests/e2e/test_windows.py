@@ -193,6 +193,11 @@ def test_ticks_come_faster_than_the_system_clock(target, tmp_path):
     assert len(times) > (0 if UNDER_WINE else 1000)
 
 
+def test_an_id_that_is_one_off_names_no_process(target):
+    _, stderr = run(PROFILER, "dump", "-p", target.id + 1, status=1)
+    assert f"there is no process {target.id + 1}." in stderr
+
+
 def test_ctrl_c_ends_the_recording_and_keeps_it(target, tmp_path):
     recording = tmp_path / "profile.pybpf"
     # Wine turns SIGINT into Ctrl-C. Windows can send only Ctrl-Break to a single program.

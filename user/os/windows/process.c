@@ -34,7 +34,9 @@ static HANDLE open_to_read(int pid)
 struct error *process_open(int pid, struct process **out)
 {
     AUTO(handle) HANDLE thread = OpenThread(THREAD_QUERY_LIMITED_INFORMATION, FALSE, pid);
-    pid = thread ? (int)GetProcessIdOfThread(thread) : pid;
+    /* Both calls ignore the low two bits of an id, so a slip of the finger would open another. */
+    if (thread && (int)GetThreadId(thread) == pid)
+        pid = (int)GetProcessIdOfThread(thread);
     AUTO(handle) HANDLE handle = open_to_read(pid);
     if (!handle && GetLastError() == ERROR_ACCESS_DENIED) {
         use_debug_privilege();
@@ -44,11 +46,14 @@ struct error *process_open(int pid, struct process **out)
         return error_new(ERROR_PERMISSION,
                          "cannot read process %d: %s. Run pybpfprof as an administrator.", pid,
                          win32_cause(GetLastError()));
-    if (!handle || handle_has_ended(handle))
+    if (!handle || (int)GetProcessId(handle) != pid || handle_has_ended(handle))
         return error_new(ERROR_NO_PROCESS, "there is no process %d. Find its id with `tasklist`.",
                          pid);
     *out = xalloc(sizeof(**out));
-    **out = (struct process){{read_memory}, TAKE(handle), pid, 0, xalloc(sizeof(*(*out)->threads))};
+    **out = (struct process){.memory = {read_memory},
+                             .handle = TAKE(handle),
+                             .pid = pid,
+                             .threads = xalloc(sizeof(*(*out)->threads))};
     AUTO(array) int *tids = process_threads(*out); /* oldest first */
     (*out)->main_tid = tids ? tids[0] : 0;
     return NULL;

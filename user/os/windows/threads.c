@@ -16,6 +16,7 @@ enum {
     SCHEDULER_TERMINATED = 4,
     SCHEDULER_WAITING = 5,
     REASON_SUSPENDED = 5,
+    REASON_WR_SUSPENDED = 12,
 };
 
 /* SYSTEM_THREAD_INFORMATION, with names for the fields that the SDK calls reserved. */
@@ -46,7 +47,9 @@ int process_main_thread(const struct process *process)
 static HANDLE open_thread(const struct process *process, int tid, DWORD rights)
 {
     AUTO(handle) HANDLE handle = OpenThread(rights, FALSE, tid);
-    return handle && (int)GetProcessIdOfThread(handle) == process->pid ? TAKE(handle) : NULL;
+    bool is_it = handle && (int)GetThreadId(handle) == tid &&
+                 (int)GetProcessIdOfThread(handle) == process->pid;
+    return is_it ? TAKE(handle) : NULL;
 }
 
 static uint64_t cpu_time_ns(HANDLE thread)
@@ -98,7 +101,9 @@ static bool ask_scheduler(HANDLE thread, struct thread_status *out)
     if (!NT_SUCCESS(status))
         return false;
     bool waits = entry.state == SCHEDULER_WAITING || entry.state == SCHEDULER_TERMINATED;
-    enum run_state rest = entry.wait_reason == REASON_SUSPENDED ? RUN_STOPPED : RUN_BLOCKED;
+    bool is_suspended =
+        entry.wait_reason == REASON_SUSPENDED || entry.wait_reason == REASON_WR_SUSPENDED;
+    enum run_state rest = is_suspended ? RUN_STOPPED : RUN_BLOCKED;
     *out = (struct thread_status){.state = waits ? rest : RUN_WANTS_CPU,
                                   .off_cpu = waits,
                                   .switches = entry.context_switches};
