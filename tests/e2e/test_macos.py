@@ -20,6 +20,7 @@ CPUS = ("arm64", "x86_64")
 BASE = 0x7_1234_0000
 IMAGE_SPACING = 0x100_0000
 NO_LIST = 3
+TOO_COSTLY = 4
 FRAMEWORK = "/Library/Frameworks/Python.framework/Versions/3.12"
 
 
@@ -177,6 +178,15 @@ def test_a_list_that_dyld_is_changing_is_not_taken_for_an_empty_one(memory):
     load(memory, Image(executable("arm64", "3.12"), "arm64"))
     poke(memory, BASE + 8, bytes(8))
     assert find(memory, status=NO_LIST) == []
+
+
+def test_a_list_that_would_take_minutes_to_search_is_given_up(memory):
+    image = Image(executable("arm64", "3.9"), "arm64")
+    load(memory, image)
+    count, items_at = 1 << 16, BASE + 0x10000
+    poke(memory, items_at, struct.pack("<QQQ", image.address, 0, 0) * count)
+    poke(memory, BASE, struct.pack("<IIQ", 17, count, items_at))
+    assert 0 < len(find(memory, status=TOO_COSTLY)) < count
 
 
 def test_damaged_load_commands_never_upset_the_sanitizers(memory):

@@ -60,8 +60,14 @@ int main(int argc, char **argv)
     }
     saved.base = strtoull(argv[2], NULL, 0);
     saved.symbols = argv + 3;
+    struct image_budget budget = {0};
+    image_budget_begin(&budget);
+    budget.spent_ns = IMAGE_BUDGET_NS - NS_PER_S / 2; /* so that a test need not wait it out */
     bool is_listed = macho_visit_images(&saved.memory, saved.base, RUNTIME_LEAST_DATA_BYTES,
-                                        print_python, &saved);
+                                        &budget, print_python, &saved);
     fclose(saved.file);
+    AUTO(error) struct error *too_costly = image_budget_end(&budget, 0);
+    if (too_costly)
+        return 4;
     return is_listed ? 0 : 3;
 }

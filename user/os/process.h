@@ -53,7 +53,7 @@ bool process_has_thread(const struct process *process, int tid);
 bool process_sees_file(struct process *process, const char *path);
 
 /* Calls `visit`, until it returns false, with each mapped image that has at least
- * `least_data_bytes` of initialised, writable data. */
+ * `least_data_bytes` of initialised, writable data. It fails once os/image_budget.h says so. */
 struct error *process_visit_images(struct process *process, size_t least_data_bytes,
                                    bool (*visit)(const struct image *image, void *context),
                                    void *context);

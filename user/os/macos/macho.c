@@ -185,6 +185,7 @@ static void fetch_path(struct memory *memory, remote_addr from, struct image *im
 }
 
 bool macho_visit_images(struct memory *memory, remote_addr all_image_infos, size_t least_data_bytes,
+                        struct image_budget *budget,
                         bool (*visit)(const struct image *image, void *context), void *context)
 {
     struct image_list list;
@@ -193,7 +194,12 @@ bool macho_visit_images(struct memory *memory, remote_addr all_image_infos, size
     AUTO(heap)
     struct listed_image *items =
         fetch(memory, list.items, list.count * sizeof(*items), MAX_IMAGES * sizeof(*items));
-    for (uint32_t i = 0; items && i < list.count; i++) {
+    /* dyld frees the items when it needs room for more. */
+    struct image_list again;
+    if (!items || !memory_read(memory, all_image_infos, &again, sizeof(again)) ||
+        again.items != list.items || again.count != list.count)
+        return false;
+    for (uint32_t i = 0; i < list.count && image_budget_allows(budget); i++) {
         AUTO(image) struct image *image = image_open(memory, items[i].header);
         if (!image || image->data_bytes < least_data_bytes)
             continue;
@@ -202,7 +208,7 @@ bool macho_visit_images(struct memory *memory, remote_addr all_image_infos, size
         if (!visit(image, context))
             break;
     }
-    return items;
+    return true;
 }
 
 const char *image_path(const struct image *image)

@@ -20,6 +20,7 @@ struct process {
     int pid;
     struct timeval started; /* tells it from a later process with its pid */
     struct task *task;
+    struct image_budget image_budget;
     char directory[MAXPATHLEN]; /* its working directory, when last seen */
 };
 
@@ -182,15 +183,16 @@ struct error *process_visit_images(struct process *process, size_t least_data_by
                                    void *context)
 {
     TRY(process_attach(process));
+    image_budget_begin(&process->image_budget);
     for (int i = 0; i < IMAGE_LIST_TRIES; i++) {
         task_dyld_info_data_t dyld;
         mach_msg_type_number_t count = TASK_DYLD_INFO_COUNT;
         if (task_info(process->task->port, TASK_DYLD_INFO, (task_info_t)&dyld, &count) ==
                 KERN_SUCCESS &&
             macho_visit_images(process_memory(process), dyld.all_image_info_addr, least_data_bytes,
-                               visit, context))
+                               &process->image_budget, visit, context))
             break;
         clock_sleep_ns(NS_PER_MS);
     }
-    return NULL;
+    return image_budget_end(&process->image_budget, process->pid);
 }

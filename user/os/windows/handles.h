@@ -1,6 +1,7 @@
 /* What `struct process` is on Windows. An open handle keeps an id from passing to another. */
 #pragma once
 
+#include "os/image_budget.h"
 #include "os/threads.h"
 #include "os/windows/win32.h"
 
@@ -18,6 +19,7 @@ struct process {
     int pid;
     int main_tid;
     struct known_thread **threads; /* to an stb_ds map, which looking at a process adds to */
+    struct image_budget image_budget;
 };
 
 /* Returns NULL if the process has no such thread. The result lasts until the next call. */

@@ -25,7 +25,9 @@ struct error *process_visit_images(struct process *process, size_t least_data_by
     DWORD size_bytes = 0;
     if (!EnumProcessModules(process->handle, modules, sizeof(modules), &size_bytes))
         return NULL;
-    for (size_t i = 0; i < MIN(size_bytes, sizeof(modules)) / sizeof(*modules); i++) {
+    size_t count = MIN(size_bytes, sizeof(modules)) / sizeof(*modules);
+    image_budget_begin(&process->image_budget);
+    for (size_t i = 0; i < count && image_budget_allows(&process->image_budget); i++) {
         char path[MAX_PATH_BYTES] = "";
         AUTO(image)
         struct image *image =
@@ -36,5 +38,5 @@ struct error *process_visit_images(struct process *process, size_t least_data_by
         if (!visit(image, context))
             break;
     }
-    return NULL;
+    return image_budget_end(&process->image_budget, process->pid);
 }

@@ -1,0 +1,31 @@
+/* Bounds the search of one process's images. A target can list tens of thousands that are each
+ * costly to look at, and the search is repeated until it finds CPython.
+ *
+ * It counts our CPU time (on Windows, all time), so a slow disk or a busy machine uses none. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <time.h>
+
+#include "base/error.h"
+#include "base/units.h"
+
+#define IMAGE_BUDGET_NS (5 * NS_PER_S)
+
+/* Zero it to start. */
+struct image_budget {
+    uint64_t spent_ns;
+    uint64_t begun_ns; /* of the last search */
+    clock_t charged_until;
+    bool has_cut_search;
+};
+
+/* Gives back a tenth of the time since the last search began. */
+void image_budget_begin(struct image_budget *budget);
+
+/* Whether one more image may be looked at. */
+bool image_budget_allows(struct image_budget *budget);
+
+/* Returns an error if the search was cut short. */
+struct error *image_budget_end(struct image_budget *budget, int pid);
