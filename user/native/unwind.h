@@ -22,6 +22,8 @@ enum rule_kind {
 
 /* For `fp_offset`: a realigned frame saves the old frame pointer where the new one points. */
 #define FP_AT_FP INT32_MAX
+/* Or it is kept where we cannot follow. It then reads as 0, and a frame that needs it fails. */
+#define FP_LOST INT32_MIN
 
 /* Hashed by its bytes, so it has no padding. */
 struct unwind_rule {
@@ -112,7 +114,7 @@ static inline remote_addr unwind_restore(struct memory *memory, const struct unw
         return saved[7];
     }
     if (rule->fp_offset)
-        registers->fp = memory_pointer(memory, fp_at);
+        registers->fp = rule->fp_offset == FP_LOST ? 0 : memory_pointer(memory, fp_at);
     return rule->ra_offset ? memory_pointer(memory, pc_at) : registers->link;
 }
 

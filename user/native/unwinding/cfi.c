@@ -12,31 +12,38 @@ static uint64_t signed_operand(struct cursor *program)
     return cursor_leb128(program, true);
 }
 
-static void set_saved(struct cfi_machine *machine, uint64_t reg, uint64_t offset)
+static void set_place(struct cfi_machine *machine, uint64_t reg, struct cfi_place place)
 {
-    struct cfi_state *state = &machine->state;
     if (reg == machine->dialect.fp_register)
-        state->rule.fp_offset = (int32_t)offset;
-    if (reg == machine->dialect.ra_register) {
-        state->rule.ra_offset = (int32_t)offset;
-        state->is_root = state->ra_is_lost = false;
-    }
+        machine->state.fp = place;
+    if (reg == machine->dialect.ra_register)
+        machine->state.ra = place;
+}
+
+/* A rule cannot say "at the CFA itself", since an offset of 0 means "unchanged" there. */
+static void set_saved(struct cfi_machine *machine, uint64_t reg, uint64_t factored)
+{
+    int32_t offset = (int32_t)(factored * machine->dialect.data_factor);
+    set_place(machine, reg, (struct cfi_place){offset ? PLACE_SAVED : PLACE_UNKNOWN, offset});
 }
 
 static void restore(struct cfi_machine *machine, uint64_t reg)
 {
-    const struct unwind_rule *initial = &machine->initial.rule;
     bool is_fp = reg == machine->dialect.fp_register;
-    set_saved(machine, reg, (uint64_t)(is_fp ? initial->fp_offset : initial->ra_offset));
+    set_place(machine, reg, is_fp ? machine->initial.fp : machine->initial.ra);
 }
 
 static void set_cfa(struct cfi_state *state, uint64_t reg, uint64_t offset)
 {
     state->cfa_register = reg;
-    state->rule.cfa_offset = (int32_t)offset;
-    state->rule.kind = RULE_NONE;
-    state->rule.extra = 0;
-    state->is_opaque = false;
+    state->cfa_offset = (int32_t)offset;
+    state->has_expression = false;
+}
+
+static void set_cfa_expression(struct cfi_state *state, struct unwind_rule expression)
+{
+    state->has_expression = true;
+    state->expression = expression;
 }
 
 static bool skip_if(struct cursor *code, const void *bytes, size_t size_bytes)
@@ -50,73 +57,81 @@ static bool skip_if(struct cursor *code, const void *bytes, size_t size_bytes)
 }
 
 /* Compilers, linkers and OpenSSL's assembly use just two shapes between them. */
-static void set_cfa_expression(struct cfi_machine *machine, struct cursor code)
+static struct unwind_rule read_cfa_expression(const struct cfi_dialect *dialect, struct cursor code)
 {
-    struct cfi_state *state = &machine->state;
     uint64_t reg = cursor_unsigned(&code, 1) - DW_OP_breg0;
-    set_cfa(state, reg, signed_operand(&code));
-    bool is_sp = reg == machine->dialect.sp_register;
+    struct unwind_rule rule = {.cfa_offset = (int32_t)signed_operand(&code)};
+    bool is_sp = reg == dialect->sp_register;
 
-    if (skip_if(&code, (uint8_t[]){DW_OP_deref}, 1)) {
-        state->rule.kind = is_sp ? RULE_AT_SP : RULE_AT_FP;
+    if ((is_sp || reg == dialect->fp_register) && skip_if(&code, (uint8_t[]){DW_OP_deref}, 1)) {
+        rule.kind = is_sp ? RULE_AT_SP : RULE_AT_FP;
         if (skip_if(&code, (uint8_t[]){DW_OP_plus_uconst}, 1))
-            state->rule.extra = (uint16_t)unsigned_operand(&code);
+            rule.extra = (uint16_t)unsigned_operand(&code);
     } else if (is_sp && skip_if(&code, (uint8_t[]){DW_OP_breg16, 0, DW_OP_lit15, DW_OP_and}, 4)) {
-        state->rule.kind = RULE_PLT;
-        state->rule.extra = (uint16_t)(cursor_unsigned(&code, 1) - DW_OP_lit0);
+        rule.kind = RULE_PLT;
+        rule.extra = (uint16_t)(cursor_unsigned(&code, 1) - DW_OP_lit0);
         skip_if(&code, (uint8_t[]){DW_OP_ge, DW_OP_lit3, DW_OP_shl, DW_OP_plus}, 4);
     }
-    state->is_opaque = cursor_has_more(&code) || state->rule.kind == RULE_NONE;
+    return cursor_has_more(&code) ? (struct unwind_rule){.kind = RULE_NONE} : rule;
 }
 
-static void set_expression(struct cfi_machine *machine, uint64_t reg, struct cursor code)
+static struct cfi_place read_place_expression(const struct cfi_dialect *dialect, struct cursor code)
 {
-    uint8_t at_fp[] = {(uint8_t)(DW_OP_breg0 + machine->dialect.fp_register), 0};
-    if (reg == machine->dialect.fp_register && skip_if(&code, at_fp, sizeof(at_fp)))
-        machine->state.rule.fp_offset = FP_AT_FP;
-    machine->state.ra_is_lost |= reg == machine->dialect.ra_register;
+    uint8_t at_fp[] = {(uint8_t)(DW_OP_breg0 + dialect->fp_register), 0};
+    bool is_at_fp = skip_if(&code, at_fp, sizeof(at_fp)) && !cursor_has_more(&code);
+    return (struct cfi_place){.kind = is_at_fp ? PLACE_AT_FP : PLACE_UNKNOWN};
+}
+
+static struct cursor block_operand(struct cursor *program)
+{
+    return cursor_take(program, unsigned_operand(program));
 }
 
 /* Instructions whose first operand is a register. Returns false for any other. */
 static bool run_on_register(struct cfi_machine *machine, uint8_t operation, struct cursor *program)
 {
     struct cfi_state *state = &machine->state;
-    uint64_t factor = machine->dialect.data_factor;
     uint64_t reg = unsigned_operand(program);
-    bool is_ra = reg == machine->dialect.ra_register;
     switch (operation) {
     case DW_CFA_offset_extended:
     case DW_CFA_offset_extended_sf:
-        set_saved(machine, reg,
-                  cursor_leb128(program, operation != DW_CFA_offset_extended) * factor);
+        set_saved(machine, reg, cursor_leb128(program, operation != DW_CFA_offset_extended));
         return true;
     case DW_CFA_restore_extended:
         restore(machine, reg);
         return true;
     case DW_CFA_undefined:
-        state->is_root |= is_ra;
+        set_place(machine, reg, (struct cfi_place){.kind = PLACE_UNDEFINED});
         return true;
     case DW_CFA_same_value:
-        set_saved(machine, reg, 0);
+        set_place(machine, reg, (struct cfi_place){.kind = PLACE_UNCHANGED});
         return true;
-    case DW_CFA_register:
+    case DW_CFA_register: {
+        bool stays = unsigned_operand(program) == reg;
+        set_place(machine, reg,
+                  (struct cfi_place){.kind = stays ? PLACE_UNCHANGED : PLACE_UNKNOWN});
+        return true;
+    }
     case DW_CFA_val_offset:
     case DW_CFA_val_offset_sf:
         unsigned_operand(program);
-        state->ra_is_lost |= is_ra;
+        set_place(machine, reg, (struct cfi_place){.kind = PLACE_UNKNOWN});
         return true;
     case DW_CFA_expression:
+        set_place(machine, reg, read_place_expression(&machine->dialect, block_operand(program)));
+        return true;
     case DW_CFA_val_expression:
-        set_expression(machine, reg, cursor_take(program, unsigned_operand(program)));
+        block_operand(program);
+        set_place(machine, reg, (struct cfi_place){.kind = PLACE_UNKNOWN});
         return true;
     case DW_CFA_def_cfa:
         set_cfa(state, reg, unsigned_operand(program));
         return true;
     case DW_CFA_def_cfa_sf:
-        set_cfa(state, reg, signed_operand(program) * factor);
+        set_cfa(state, reg, signed_operand(program) * machine->dialect.data_factor);
         return true;
     case DW_CFA_def_cfa_register:
-        set_cfa(state, reg, (uint64_t)state->rule.cfa_offset);
+        set_cfa(state, reg, (uint64_t)state->cfa_offset);
         return true;
     default:
         return false;
@@ -144,13 +159,13 @@ static bool run_other(struct cfi_machine *machine, uint8_t operation, struct cur
         *state = machine->remembered[--machine->remembered_count];
         return true;
     case DW_CFA_def_cfa_offset:
-        set_cfa(state, state->cfa_register, unsigned_operand(program));
+        state->cfa_offset = (int32_t)unsigned_operand(program);
         return true;
     case DW_CFA_def_cfa_offset_sf:
-        set_cfa(state, state->cfa_register, signed_operand(program) * machine->dialect.data_factor);
+        state->cfa_offset = (int32_t)(signed_operand(program) * machine->dialect.data_factor);
         return true;
     case DW_CFA_def_cfa_expression:
-        set_cfa_expression(machine, cursor_take(program, unsigned_operand(program)));
+        set_cfa_expression(state, read_cfa_expression(&machine->dialect, block_operand(program)));
         return true;
     default:
         return run_on_register(machine, operation, program);
@@ -167,7 +182,7 @@ uint64_t cfi_run(struct cfi_machine *machine, struct cursor *program)
         if (kind == DW_CFA_advance_loc)
             advance = low;
         else if (kind == DW_CFA_offset)
-            set_saved(machine, low, unsigned_operand(program) * machine->dialect.data_factor);
+            set_saved(machine, low, unsigned_operand(program));
         else if (kind == DW_CFA_restore)
             restore(machine, low);
         else if (operation >= DW_CFA_advance_loc1 && operation <= DW_CFA_advance_loc4)
@@ -177,21 +192,41 @@ uint64_t cfi_run(struct cfi_machine *machine, struct cursor *program)
         if (advance * machine->dialect.code_factor != 0)
             return advance * machine->dialect.code_factor;
     }
-    machine->state.is_opaque |= program->failed;
+    if (program->failed)
+        set_cfa_expression(&machine->state, (struct unwind_rule){.kind = RULE_NONE});
     return 0;
+}
+
+static struct unwind_rule cfa_rule(const struct cfi_dialect *dialect, const struct cfi_state *state)
+{
+    if (state->has_expression)
+        return state->expression;
+    if (state->cfa_register == dialect->sp_register)
+        return (struct unwind_rule){.kind = RULE_SP, .cfa_offset = state->cfa_offset};
+    if (state->cfa_register == dialect->fp_register)
+        return (struct unwind_rule){.kind = RULE_FP, .cfa_offset = state->cfa_offset};
+    return (struct unwind_rule){.kind = RULE_NONE};
+}
+
+static int32_t fp_offset(struct cfi_place place)
+{
+    if (place.kind == PLACE_UNCHANGED || place.kind == PLACE_SAVED)
+        return place.offset;
+    return place.kind == PLACE_AT_FP ? FP_AT_FP : FP_LOST;
 }
 
 struct unwind_rule cfi_rule(const struct cfi_machine *machine)
 {
+    const struct cfi_dialect *dialect = &machine->dialect;
     const struct cfi_state *state = &machine->state;
-    bool is_sp = state->cfa_register == machine->dialect.sp_register;
-    if (state->is_root)
+    if (state->ra.kind == PLACE_UNDEFINED)
         return (struct unwind_rule){.kind = RULE_ROOT};
-    if (state->is_opaque || state->ra_is_lost ||
-        (!is_sp && state->cfa_register != machine->dialect.fp_register))
+    struct unwind_rule rule = cfa_rule(dialect, state);
+    bool is_linked =
+        state->ra.kind == PLACE_UNCHANGED && dialect->ra_register == dialect->link_register;
+    if (rule.kind == RULE_NONE || (state->ra.kind != PLACE_SAVED && !is_linked))
         return (struct unwind_rule){.kind = RULE_NONE};
-    struct unwind_rule rule = state->rule;
-    if (rule.kind == RULE_NONE)
-        rule.kind = is_sp ? RULE_SP : RULE_FP;
+    rule.ra_offset = state->ra.offset;
+    rule.fp_offset = fp_offset(state->fp);
     return rule;
 }

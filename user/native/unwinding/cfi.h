@@ -12,14 +12,28 @@ struct cfi_dialect {
     uint64_t ra_register;
     uint64_t fp_register;
     uint64_t sp_register;
+    uint64_t link_register; /* the only one in which we can find a return address */
+};
+
+/* Where the caller's value of a register is. */
+struct cfi_place {
+    enum {
+        PLACE_UNCHANGED,
+        PLACE_SAVED, /* at `offset` from the CFA */
+        PLACE_AT_FP,
+        PLACE_UNDEFINED,
+        PLACE_UNKNOWN,
+    } kind;
+    int32_t offset;
 };
 
 struct cfi_state {
-    uint64_t cfa_register;
-    struct unwind_rule rule; /* `kind` is RULE_NONE while the CFA is a register and an offset */
-    bool is_root;
-    bool is_opaque; /* the CFA is an expression that we do not know */
-    bool ra_is_lost;
+    uint64_t cfa_register; /* an expression overrides these two, but leaves them as they are */
+    int32_t cfa_offset;
+    bool has_expression;
+    struct unwind_rule expression; /* RULE_NONE for one that we do not know */
+    struct cfi_place fp;
+    struct cfi_place ra;
 };
 
 enum {

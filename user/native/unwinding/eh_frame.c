@@ -52,39 +52,54 @@ void rule_book_clear(struct rule_book *book)
     hmfree(book->entries);
 }
 
-static uint64_t read_encoded(const struct eh_frame *frame, struct cursor *cursor, uint8_t encoding)
+/* The low half of an encoding gives the number's form, and the high half what it is added to. */
+static uint64_t read_number(struct cursor *cursor, uint8_t encoding)
 {
-    uint64_t base = (encoding & 0x70) == DW_EH_PE_pcrel
-                        ? frame->address + (uint64_t)(cursor->at - frame->bytes)
-                        : 0;
     switch (encoding & 0x0f) {
+    case DW_EH_PE_uleb128:
+    case DW_EH_PE_sleb128:
+        return cursor_leb128(cursor, encoding & DW_EH_PE_signed);
+    case DW_EH_PE_sdata2:
+        return (uint64_t)(int16_t)cursor_unsigned(cursor, 2);
+    case DW_EH_PE_udata2:
+        return cursor_unsigned(cursor, 2);
     case DW_EH_PE_sdata4:
-        return base + (uint64_t)(int32_t)cursor_unsigned(cursor, 4);
+        return (uint64_t)(int32_t)cursor_unsigned(cursor, 4);
     case DW_EH_PE_udata4:
-        return base + cursor_unsigned(cursor, 4);
+        return cursor_unsigned(cursor, 4);
     case DW_EH_PE_absptr:
     case DW_EH_PE_udata8:
     case DW_EH_PE_sdata8:
-        return base + cursor_unsigned(cursor, 8);
+        return cursor_unsigned(cursor, 8);
     default:
         cursor->failed = true;
         return 0;
     }
 }
 
-static void read_augmentation(const struct eh_frame *frame, const char *letters, struct cursor data,
-                              struct cie *cie)
+static uint64_t read_address(const struct eh_frame *frame, struct cursor *cursor, uint8_t encoding)
 {
-    for (; *letters; letters++) {
+    uint64_t here = frame->address + (uint64_t)(cursor->at - frame->bytes);
+    uint8_t base = encoding & 0xf0;
+    cursor->failed |= base != DW_EH_PE_pcrel && base != DW_EH_PE_absptr;
+    return (base == DW_EH_PE_pcrel ? here : 0) + read_number(cursor, encoding);
+}
+
+/* A letter that we do not know may have data, so nothing after it can be placed. B and G, for
+ * arm64's signing key and memory tags, have none. */
+static bool read_augmentation(const char *letters, struct cursor data, struct cie *cie)
+{
+    for (; *letters && strchr("RLPSBG", *letters); letters++) {
         if (*letters == 'R')
             cie->address_encoding = (uint8_t)cursor_unsigned(&data, 1);
         else if (*letters == 'L')
             cursor_unsigned(&data, 1);
         else if (*letters == 'P')
-            read_encoded(frame, &data, (uint8_t)cursor_unsigned(&data, 1));
+            read_number(&data, (uint8_t)cursor_unsigned(&data, 1));
         else if (*letters == 'S')
             cie->is_signal = true;
     }
+    return !data.failed && !strchr(letters, 'R');
 }
 
 static void read_cie(const struct eh_frame *frame, const uint8_t *at, struct cie *cie)
@@ -98,6 +113,8 @@ static void read_cie(const struct eh_frame *frame, const uint8_t *at, struct cie
     uint64_t version = cursor_unsigned(&entry, 1);
     const char *letters = (const char *)entry.at;
     cursor_take(&entry, strnlen(letters, (size_t)(entry.end - entry.at)) + 1);
+    if (version >= 4)
+        cursor_take(&entry, 2); /* the sizes of an address and of a segment selector */
 
     struct cfi_dialect *dialect = &cie->machine.dialect;
     dialect->code_factor = cursor_leb128(&entry, false);
@@ -105,11 +122,13 @@ static void read_cie(const struct eh_frame *frame, const uint8_t *at, struct cie
     dialect->ra_register = version == 1 ? cursor_unsigned(&entry, 1) : cursor_leb128(&entry, false);
     dialect->fp_register = frame->is_aarch64 ? 29 : 6;
     dialect->sp_register = frame->is_aarch64 ? 31 : 7;
+    dialect->link_register = frame->is_aarch64 ? 30 : UINT64_MAX;
     if (entry.failed || (*letters && *letters != 'z'))
         return;
     cie->has_augmentation = *letters;
-    if (cie->has_augmentation)
-        read_augmentation(frame, letters, cursor_take(&entry, cursor_leb128(&entry, false)), cie);
+    if (cie->has_augmentation &&
+        !read_augmentation(letters + 1, cursor_take(&entry, cursor_leb128(&entry, false)), cie))
+        return;
     cfi_run(&cie->machine, &entry);
     cie->machine.initial = cie->machine.state;
     cie->is_valid = !entry.failed;
@@ -128,8 +147,8 @@ static void add_row(struct builder *builder, struct function_rows *function, uin
 static void read_fde(struct builder *builder, struct cursor entry)
 {
     const struct cie *cie = &builder->cie;
-    uint64_t start = read_encoded(builder->frame, &entry, cie->address_encoding);
-    uint64_t size_bytes = read_encoded(builder->frame, &entry, cie->address_encoding & 0x0f);
+    uint64_t start = read_address(builder->frame, &entry, cie->address_encoding);
+    uint64_t size_bytes = read_number(&entry, cie->address_encoding);
     if (cie->has_augmentation)
         cursor_take(&entry, cursor_leb128(&entry, false));
     if (entry.failed || !start || !size_bytes || start > UINT32_MAX ||
