@@ -171,7 +171,9 @@ struct error *process_visit_images(struct process *process, size_t least_data_by
 
     const char *forbidden = NULL;
     AUTO(array) struct data_run *runs = data_runs(mappings, MAX(least_data_bytes, 1));
-    for (ptrdiff_t run = 0; run < arrlen(runs); run++) {
+    struct image_budget *budget = process_image_budget(process);
+    image_budget_begin(budget);
+    for (ptrdiff_t run = 0; run < arrlen(runs) && image_budget_allows(budget); run++) {
         size_t i = runs[run].first;
         int fd = core ? core_open_mapped_file(core, &mappings[i])
                       : open_mapped_file(process, &mappings[i]);
@@ -181,8 +183,9 @@ struct error *process_visit_images(struct process *process, size_t least_data_by
         }
         AUTO(image) struct image *image = image_open(fd, mappings, arrlenu(mappings), i);
         if (image && !visit(image, context))
-            return NULL;
+            return image_budget_end(budget, process_pid(process));
     }
+    TRY(image_budget_end(budget, process_pid(process)));
     return forbidden ? explain_forbidden(process, forbidden) : NULL;
 }
 

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "os/image_budget.h"
 #include "os/process.h"
 
 /* AUTO(fd) and AUTO(stream) close what they hold. */
@@ -28,6 +29,8 @@ struct process *process_open_gone(int pid, const struct process *relative);
 
 /* Arguments that each end in a NUL, as process_command() gives them. */
 char *command_text(const char *arguments, size_t size_bytes);
+
+struct image_budget *process_image_budget(struct process *process);
 
 /* Becomes readable when the process has exited; -1 if it was gone already. The process owns it. */
 int process_exit_fd(const struct process *process);

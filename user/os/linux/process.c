@@ -30,6 +30,7 @@ struct process {
     char *root;      /* the path of that, as we see it; NULL until it is known */
     char *directory; /* its working directory, as it sees it */
     struct core *core;
+    struct image_budget image_budget;
 };
 
 char *read_small_file(const char *path)
@@ -273,6 +274,11 @@ struct error *process_open_core(const char *path, struct process **out)
     (*out)->root_fd = open("/", O_PATH | O_CLOEXEC);
     (*out)->core = core;
     return NULL;
+}
+
+struct image_budget *process_image_budget(struct process *process)
+{
+    return &process->image_budget;
 }
 
 struct core *process_core(const struct process *process)
