@@ -120,9 +120,10 @@ def test_an_absurd_file_takes_under_5_s_and_1_gib_in_every_output(tmp_path, kind
 @pytest.mark.parametrize("mode", ["cpu", "memory"])
 def test_a_sample_at_every_depth_takes_under_5_s_where_stacks_are_not_spelled_out(tmp_path, mode):
     path = tmp_path / "ladder"
+    interpreter = event(20, 1, "", "", 1)  # a module, so that C frames are looked for
     weights = [9, -4] if mode == "memory" else [PERIOD_NS] * 2
     rungs = b"".join(stack(1) + sample(n, weight=weights[n % 2]) for n in range(2, 65_536))
-    path.write_bytes(recording(block(rungs), mode=mode, several=1))
+    path.write_bytes(recording(block(interpreter + rungs), mode=mode, several=1))
     for name in ("text", "flamegraph", "pstats", "callgrind"):
         assert read(path, "report", name).returncode == 0
 

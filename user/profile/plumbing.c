@@ -131,28 +131,38 @@ static frame_id plain_of(struct plumbing *plumbing, struct tables *tables, frame
     return plumbing->frames[id].plain;
 }
 
-static stack_id hide_in(struct plumbing *plumbing, struct tables *tables, const frame_id *frames)
+static struct frame top_frame(const struct tables *tables, stack_id stack)
 {
-    size_t python_end = arrlenu(frames);
-    while (python_end && tables_frame(tables, frames[python_end - 1]).kind != FRAME_PYTHON)
-        python_end--;
+    return tables_frame(tables, tables_stack(tables, stack).frame);
+}
 
-    stack_id stack = 0;
-    struct position at = {0};
+/* `path` is an stb_ds array of stacks, top first, and `stack` is the result for what lies below. */
+static stack_id hide_in(struct plumbing *plumbing, struct tables *tables, const stack_id *path,
+                        stack_id stack)
+{
+    size_t python_top = 0;
+    while (python_top < arrlenu(path) && top_frame(tables, path[python_top]).kind != FRAME_PYTHON)
+        python_top++;
+
+    struct position at = {.has_python_below = stack != 0};
     struct frame loop = {0};
-    for (size_t i = 0; i < arrlenu(frames); i++) {
-        struct frame frame = tables_frame(tables, frames[i]);
-        enum use use = use_of(plumbing, tables, frames[i]);
+    for (size_t i = arrlenu(path); i--;) {
+        frame_id id = tables_stack(tables, path[i]).frame;
+        struct frame frame = tables_frame(tables, id);
+        enum use use = use_of(plumbing, tables, id);
+        bool is_python = frame.kind == FRAME_PYTHON;
         bool is_inlined_in_loop =
-            loop.module && frame.module == loop.module && frame.offset == loop.offset;
+            !is_python && loop.module && frame.module == loop.module && frame.offset == loop.offset;
         if (!is_inlined_in_loop)
             loop = use == USE_EVAL_LOOP ? frame : (struct frame){0};
-        at.has_python_above = i < python_end;
+        at.has_python_above = i >= python_top;
         at.is_at_root = !stack;
-        bool is_last_hope = !stack && i + 1 == arrlenu(frames);
+        bool is_last_hope = !stack && !i;
         if (plumbing->keeps_all || is_last_hope || !(is_inlined_in_loop || is_hidden(use, at)))
-            stack = tables_add_stack(tables, stack, plain_of(plumbing, tables, frames[i]));
-        at.has_python_below |= frame.kind == FRAME_PYTHON;
+            stack = tables_add_stack(tables, stack, plain_of(plumbing, tables, id));
+        at.has_python_below |= is_python;
+        if (is_python)
+            plumbing->results[path[i]] = stack;
     }
     return stack;
 }
@@ -163,12 +173,16 @@ stack_id plumbing_hide(struct plumbing *plumbing, struct tables *tables, stack_i
         return stack;
     while (arrlenu(plumbing->results) <= stack)
         arrput(plumbing->results, 0);
-    if (stack && !plumbing->results[stack]) {
-        AUTO(array) frame_id *frames = NULL;
-        tables_stack_frames(tables, stack, &frames);
-        plumbing->results[stack] = hide_in(plumbing, tables, frames);
-    }
-    return plumbing->results[stack];
+    stack_id *results = plumbing->results;
+    if (results[stack])
+        return results[stack];
+    /* What is hidden below a Python frame does not depend on what lies above it. */
+    AUTO(array) stack_id *path = NULL;
+    stack_id known = stack;
+    for (; known && !(results[known] && top_frame(tables, known).kind == FRAME_PYTHON);
+         known = tables_stack(tables, known).caller)
+        arrput(path, known);
+    return results[stack] = hide_in(plumbing, tables, path, results[known]);
 }
 
 void plumbing_note_module(struct plumbing *plumbing, const struct module_event *module)
