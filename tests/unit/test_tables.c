@@ -62,7 +62,16 @@ static bool drop_noise(struct frame *frame, struct tables *tables, void *calls)
     return strcmp(tables_string(tables, frame->name), "noise") != 0;
 }
 
-static void test_copier_edits_each_stack_once(void **state)
+static void test_the_callees_of_one_stack_keep_their_ids_in_any_order(void **state)
+{
+    (void)state;
+    AUTO(tables) struct tables *tables = tables_new();
+    stack_id root = push(tables, 0, "root");
+    for (const char *at = "aabacbdcadefghijkiajk"; *at; at++)
+        assert_int_equal(push(tables, root, (char[]){*at, 0}), root + 1 + (*at - 'a'));
+}
+
+static void test_copier_edits_each_frame_once(void **state)
 {
     (void)state;
     AUTO(tables) struct tables *from = tables_new();
@@ -73,6 +82,8 @@ static void test_copier_edits_each_stack_once(void **state)
     stack_id expected = push(to, push(to, 0, "root"), "top");
     assert_int_equal(stack_copier_copy(&copier, stack), expected);
     assert_int_equal(stack_copier_copy(&copier, stack), expected);
+    stack_id again = push(from, push(from, stack, "noise"), "top");
+    assert_int_equal(stack_copier_copy(&copier, again), push(to, expected, "top"));
     assert_int_equal(calls, 3);
     stack_copier_reset(&copier);
 }
@@ -83,7 +94,8 @@ int main(void)
         cmocka_unit_test(test_id_zero_is_blank),
         cmocka_unit_test(test_ids_are_dense_and_stay_the_same_as_tables_grow),
         cmocka_unit_test(test_frames_come_root_first),
-        cmocka_unit_test(test_copier_edits_each_stack_once),
+        cmocka_unit_test(test_the_callees_of_one_stack_keep_their_ids_in_any_order),
+        cmocka_unit_test(test_copier_edits_each_frame_once),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -28,10 +28,6 @@ struct naming {
         struct symbols *value;
     } * builds;
     struct symbols **opened;
-    struct {
-        struct frame key;
-        frame_id *value; /* stb_ds array, outermost first */
-    } * known;           /* of this epoch */
 };
 
 /* These two are in the very first stack, mostly hidden. Their DWARF would take 0.2 s and 80 MiB,
@@ -101,30 +97,16 @@ static frame_id *look_up(struct tables *tables, struct frame frame, struct symbo
     return frames;
 }
 
-static stack_id push_named(struct tables *tables, stack_id stack, struct frame frame, void *context)
+static frame_id *name_frame(struct frame frame, struct tables *tables, void *context)
 {
-    struct naming *naming = context;
+    const struct naming *naming = context;
     const struct named_module *module =
         frame.module < arrlenu(naming->modules) ? &naming->modules[frame.module] : NULL;
-    if (!module || !module->path || strcmp(tables_string(tables, frame.path), module->path) != 0)
-        return tables_add_stack(tables, stack, tables_add_frame(tables, frame));
-
-    frame_id *frames = hmget(naming->known, frame);
-    if (!frames) {
-        frames = look_up(tables, frame, module->symbols);
-        hmput(naming->known, frame, frames);
-    }
-    for (ptrdiff_t i = 0; i < arrlen(frames); i++)
-        stack = tables_add_stack(tables, stack, frames[i]);
-    return stack;
-}
-
-static void forget_epoch(struct naming *naming)
-{
-    stack_copier_reset(&naming->copier);
-    for (ptrdiff_t i = 0; i < hmlen(naming->known); i++)
-        arrfree(naming->known[i].value);
-    hmfree(naming->known);
+    if (module && module->path && strcmp(tables_string(tables, frame.path), module->path) == 0)
+        return look_up(tables, frame, module->symbols);
+    frame_id *alone = NULL;
+    arrput(alone, tables_add_frame(tables, frame));
+    return alone;
 }
 
 static void take(struct sink *sink, const struct event *original)
@@ -135,7 +117,7 @@ static void take(struct sink *sink, const struct event *original)
     if (event.type == EVENT_MODULE)
         add_module(naming, &event.module);
     if (event.type == EVENT_EPOCH) {
-        forget_epoch(naming);
+        stack_copier_reset(&naming->copier);
         previous = naming->copier.to;
         naming->copier.from = event.epoch.tables;
         event.epoch.tables = naming->copier.to = tables_new();
@@ -152,7 +134,7 @@ struct naming *naming_new(struct sink *next)
     struct naming *naming = xalloc(sizeof(*naming));
     naming->sink.take = take;
     naming->next = next;
-    naming->copier = (struct stack_copier){.push = push_named, .context = naming};
+    naming->copier = (struct stack_copier){.expand = name_frame, .context = naming};
     naming->live_budget = live_budget;
     naming->replay_budget = replay_budget;
     sh_new_strdup(naming->builds);
@@ -168,7 +150,7 @@ void naming_free(struct naming *naming)
 {
     if (!naming)
         return;
-    forget_epoch(naming);
+    stack_copier_reset(&naming->copier);
     tables_free(naming->copier.to);
     for (ptrdiff_t i = 0; i < arrlen(naming->modules); i++)
         free(naming->modules[i].path);

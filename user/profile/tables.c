@@ -44,8 +44,6 @@ enum {
     STACK_BYTES = 48,
 };
 
-#define NOT_COPIED UINT32_MAX
-
 struct tables *tables_new(void)
 {
     struct tables *tables = xalloc(sizeof(*tables));
@@ -75,6 +73,11 @@ size_t tables_size_bytes(const struct tables *tables)
 void tables_freeze(struct tables *tables, bool is_frozen)
 {
     tables->is_frozen = is_frozen;
+}
+
+bool tables_are_frozen(const struct tables *tables)
+{
+    return tables->is_frozen;
 }
 
 static string_id append_string(struct tables *tables, const char *text)
@@ -222,58 +225,4 @@ void tables_stack_frames(const struct tables *tables, stack_id stack, frame_id *
     arrsetlen(*frames, depth);
     for (stack_id id = stack; depth; id = tables_stack(tables, id).caller)
         (*frames)[--depth] = tables_stack(tables, id).frame;
-}
-
-/* The place in `*copies`, an stb_ds array, for the copy of `id`. Id 0 is its own copy. */
-static uint32_t *place_of_copy(uint32_t **copies, uint32_t id)
-{
-    if (!*copies)
-        arrput(*copies, 0);
-    while (arrlenu(*copies) <= id)
-        arrput(*copies, NOT_COPIED);
-    return &(*copies)[id];
-}
-
-static string_id copy_string(struct stack_copier *copier, string_id id)
-{
-    string_id *copy = place_of_copy(&copier->string_copies, id);
-    if (*copy != NOT_COPIED)
-        return *copy;
-    string_id added = tables_add_string(copier->to, tables_string(copier->from, id));
-    return copier->to->is_frozen ? added : (*copy = added);
-}
-
-static stack_id copy_frame_onto(struct stack_copier *copier, stack_id caller, frame_id id)
-{
-    struct frame frame = tables_frame(copier->from, id);
-    frame.name = copy_string(copier, frame.name);
-    frame.file = copy_string(copier, frame.file);
-    frame.path = copy_string(copier, frame.path);
-    if (copier->edit && !copier->edit(&frame, copier->to, copier->context))
-        return caller;
-    if (copier->push)
-        return copier->push(copier->to, caller, frame, copier->context);
-    return tables_add_stack(copier->to, caller, tables_add_frame(copier->to, frame));
-}
-
-stack_id stack_copier_copy(struct stack_copier *copier, stack_id stack)
-{
-    AUTO(array) stack_id *missing = NULL;
-    for (; *place_of_copy(&copier->copies, stack) == NOT_COPIED;
-         stack = tables_stack(copier->from, stack).caller)
-        arrput(missing, stack);
-
-    stack_id copy = copier->copies[stack];
-    while (arrlen(missing)) {
-        stack = arrpop(missing);
-        copy = copy_frame_onto(copier, copy, tables_stack(copier->from, stack).frame);
-        copier->copies[stack] = copy;
-    }
-    return copy;
-}
-
-void stack_copier_reset(struct stack_copier *copier)
-{
-    arrfree(copier->copies);
-    arrfree(copier->string_copies);
 }

@@ -78,6 +78,7 @@ struct stack tables_stack(const struct tables *tables, stack_id id);
 /* While they are frozen, MARKER_OVERFLOW stands for any string or frame that is new, and a new
  * stack is as much of it as is known, with that marker on top. */
 void tables_freeze(struct tables *tables, bool is_frozen);
+bool tables_are_frozen(const struct tables *tables);
 stack_id tables_add_overflow(struct tables *tables, stack_id caller);
 
 /* An estimate. */
@@ -90,18 +91,20 @@ size_t tables_stack_count(const struct tables *tables);
 /* Sets the stb_ds array `*frames` to the frames of `stack`, root first. */
 void tables_stack_frames(const struct tables *tables, stack_id stack, frame_id **frames);
 
-/* Carries stacks from one set of tables to another, each at most once. */
+/* Carries stacks from one set of tables to another. Each stack and frame is copied only once. */
 struct stack_copier {
     const struct tables *from;
     struct tables *to;
     /* Optional. May change a frame, whose strings are already in `to`, or return false to drop it.
      */
     bool (*edit)(struct frame *frame, struct tables *to, void *context);
-    /* Optional. Returns `stack` with whatever is to stand for the frame on top. */
-    stack_id (*push)(struct tables *to, stack_id stack, struct frame frame, void *context);
+    /* Optional. Returns a new stb_ds array of the frames that stand for it, outermost first. */
+    frame_id *(*expand)(struct frame frame, struct tables *to, void *context);
     void *context;
-    stack_id *copies; /* these two are private */
+    stack_id *copies; /* the rest is private */
     string_id *string_copies;
+    uint32_t *frame_copies; /* places in `runs` */
+    uint32_t *runs;         /* a count, then as many frames */
 };
 
 stack_id stack_copier_copy(struct stack_copier *copier, stack_id stack);
