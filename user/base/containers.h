@@ -1,4 +1,7 @@
-/* Growable arrays (arrput, arrlen) and hash maps (hmput, shput) from stb_ds. */
+/* Growable arrays (arrput, arrlen) and hash maps (hmput, shput) from stb_ds.
+ *
+ * shputs() is only for a key that is new: in an entry that it replaces it can leave another's key.
+ */
 #pragma once
 
 #include <stdlib.h>

@@ -117,6 +117,7 @@ static void copy_namesakes(struct excerpt *excerpt, const struct btf *ours)
 {
     struct {
         char *key;
+        bool value;
     } *names = NULL;
     sh_new_arena(names);
     for (uint32_t id = 1; id < btf__type_cnt(ours); id++) {
@@ -127,7 +128,7 @@ static void copy_namesakes(struct excerpt *excerpt, const struct btf *ours)
         char *flavour = strstr(name, "___");
         if (flavour)
             *flavour = '\0';
-        shputs(names, (__typeof__(*names)){name});
+        shput(names, name, true);
     }
     for (uint32_t id = 1; id < arrlenu(excerpt->types); id++)
         if (is_root(excerpt->types[id]) &&
