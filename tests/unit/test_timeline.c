@@ -105,11 +105,12 @@ static uint64_t time_in(enum thread_state state, const char *name)
     return total_ns;
 }
 
-static uint64_t time_lost(void)
+static uint64_t time_lost(enum loss_reason reason)
 {
     uint64_t ticks = 0;
     for (ptrdiff_t i = 0; i < arrlen(events); i++)
-        ticks += events[i].type == EVENT_LOSS ? events[i].loss.count : 0;
+        if (events[i].type == EVENT_LOSS && events[i].loss.reason == reason)
+            ticks += events[i].loss.count;
     return ticks * PERIOD_NS;
 }
 
@@ -180,7 +181,7 @@ static void test_time_before_a_missing_return_is_counted_as_lost(void **state)
     timeline_leave_cpu(timeline, FIRST, MS(305), doing(STATE_SLEEP, "nap"), 0);
     timeline_leave_cpu(timeline, FIRST, MS(505), doing(STATE_SLEEP, "nap"), 0);
     timeline_end(timeline, MS(505));
-    assert_int_equal(time_lost(), MS(500));
+    assert_int_equal(time_lost(LOSS_SKIPPED_BY_KERNEL), MS(500));
     assert_int_equal(time_in(STATE_RUNNING, NULL), MS(5));
 }
 
@@ -190,7 +191,7 @@ static void test_many_short_losses_add_up(void **state)
     start_running(FIRST, 0);
     for (int i = 1; i <= 100; i++)
         timeline_lose_track(timeline, FIRST, MS(i));
-    assert_int_equal(time_lost(), MS(100));
+    assert_int_equal(time_lost(LOSS_BUFFER_FULL), MS(100));
 }
 
 static void test_a_sleeper_is_as_it_was_observed_from_the_start(void **state)

@@ -44,8 +44,8 @@ struct lane {
 struct timeline {
     struct sink *sink;
     uint64_t period_ns;
-    uint64_t floor_ns; /* the start, then the last watermark */
-    uint64_t lost_ns;  /* what does not yet make a tick */
+    uint64_t floor_ns;            /* the start, then the last watermark */
+    uint64_t lost_ns[LOSS_COUNT]; /* what does not yet make a tick */
     struct sample_event unknown_wait;
     struct lane *lanes;
     struct {
@@ -174,15 +174,16 @@ static void end_gil_wait(struct timeline *timeline, struct lane *lane, uint64_t 
         sink_send(timeline->sink, &(struct event){EVENT_GIL_WAIT, start_ns, .gil_wait = event});
 }
 
-static void lose_until(struct timeline *timeline, struct lane *lane, uint64_t time_ns)
+static void lose_until(struct timeline *timeline, struct lane *lane, uint64_t time_ns,
+                       enum loss_reason reason)
 {
     end_gil_wait(timeline, lane, lane->since_ns);
     lane->whereabouts = UNTRACKED;
     lane->latest = timeline->unknown_wait;
     uint64_t passed_ns = advance(lane, time_ns);
-    timeline->lost_ns += lane->id ? passed_ns : 0;
-    struct loss_event loss = {LOSS_BUFFER_FULL, timeline->lost_ns / timeline->period_ns};
-    timeline->lost_ns %= timeline->period_ns;
+    timeline->lost_ns[reason] += lane->id ? passed_ns : 0;
+    struct loss_event loss = {reason, timeline->lost_ns[reason] / timeline->period_ns};
+    timeline->lost_ns[reason] %= timeline->period_ns;
     if (loss.count)
         sink_send(timeline->sink, &(struct event){EVENT_LOSS, lane->since_ns, .loss = loss});
 }
@@ -191,8 +192,9 @@ static void lose_until(struct timeline *timeline, struct lane *lane, uint64_t ti
  * for long, a tick would have found it. */
 static void find_running(struct timeline *timeline, struct lane *lane, uint64_t time_ns)
 {
+    /* A switch that found the ring full would have been owned up to by now. */
     if (lane->whereabouts == OFF_CPU)
-        lose_until(timeline, lane, time_ns);
+        lose_until(timeline, lane, time_ns, LOSS_SKIPPED_BY_KERNEL);
     else if (lane->whereabouts == UNTRACKED)
         advance(lane, time_ns - MIN(time_ns, LONGEST_TICK_GAP_PERIODS * timeline->period_ns));
     run_until(lane, time_ns);
@@ -332,7 +334,7 @@ bool timeline_lose_track(struct timeline *timeline, int tid, uint64_t time_ns)
     struct lane *lane = lane_of(timeline, tid);
     if (time_ns <= lane->since_ns)
         return false;
-    lose_until(timeline, lane, time_ns);
+    lose_until(timeline, lane, time_ns, LOSS_BUFFER_FULL);
     return true;
 }
 
