@@ -26,6 +26,7 @@ struct settings {
     uint32_t kernel;
     uint32_t many;       /* processes can become targets by themselves */
     uint32_t whole_host; /* and all do, not only the children of targets */
+    uint32_t memos_in_table;
 };
 
 enum {

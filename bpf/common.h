@@ -63,6 +63,15 @@ struct {
     __type(value, struct thread_memo);
 } memos __weak SEC(".maps");
 
+/* In place of `memos`, where the kernel cannot allocate for us (capture/bpf/host.h). The memo that
+ * has gone unused for longest makes room, and a thread that has lost its own begins a new one. */
+struct {
+    __uint(type, BPF_MAP_TYPE_LRU_HASH);
+    __type(key, uint32_t); /* tid, in the first PID namespace */
+    __type(value, struct thread_memo);
+    __uint(max_entries, 1);
+} memo_table __weak SEC(".maps");
+
 /* Indexed by CPU, because a per-CPU map's values cannot be this large. */
 struct {
     __uint(type, BPF_MAP_TYPE_ARRAY);
@@ -93,6 +102,9 @@ extern struct controls controls;
 /* Fills in a task's ids from the addresses of its two `struct pid`s, where ours is not the first
  * PID namespace. Returns 0 if the task is outside it. */
 int identify_nested(uint64_t thread, uint64_t leader, struct record *out);
+
+/* Puts a blank memo in memo_table. */
+int add_memo(uint32_t tid, uint64_t born_ns);
 
 /* Finds the current thread's state. Returns 0 if it is not running Python code. */
 int find_thread(struct scratch *scratch, const struct runtime *runtime, struct thread_memo *memo);
@@ -238,12 +250,27 @@ static inline struct scratch *enter_target(const struct target *target, const st
     return scratch;
 }
 
+static inline struct thread_memo *find_memo(struct task_struct *task, bool creates)
+{
+    if (!settings.memos_in_table)
+        return bpf_task_storage_get(&memos, task, NULL,
+                                    creates ? BPF_LOCAL_STORAGE_GET_F_CREATE : 0);
+    uint32_t tid = task->pid;
+    struct thread_memo *memo = bpf_map_lookup_elem(&memo_table, &tid);
+    if (memo && memo->born_ns == task->start_time)
+        return memo;
+    return creates && add_memo(tid, task->start_time) ? bpf_map_lookup_elem(&memo_table, &tid)
+                                                      : NULL;
+}
+
 static inline struct thread_memo *task_memo(struct task_struct *task, uint32_t image)
 {
-    struct thread_memo *memo =
-        bpf_task_storage_get(&memos, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
-    if (memo && memo->image != image)
-        *memo = (struct thread_memo){.image = image};
+    struct thread_memo *memo = find_memo(task, true);
+    if (memo && memo->image != image) {
+        /* In place, since a copy would take much of the stack. */
+        __builtin_memset(memo, 0, offsetof(struct thread_memo, born_ns));
+        memo->image = image;
+    }
     return memo;
 }
 

@@ -1,7 +1,4 @@
-/* Who a task is, and how targets come and go: fork, exec and exit.
- *
- * Programs that take no arguments are raw_tp. For a tp_btf, libbpf loads all of the kernel's types.
- */
+/* Who a task is, and how targets come and go: fork, exec and exit. */
 
 #include "bpf/targets.h"
 
@@ -53,6 +50,12 @@ __noinline int identify_nested(uint64_t thread, uint64_t leader, struct record *
     out->tid = own_level ? number_at(pid, own_level) : 0;
     out->pid = out->tid ? number_at((struct pid *)leader, own_level) : 0;
     return out->pid != 0;
+}
+
+__noinline int add_memo(uint32_t tid, uint64_t born_ns)
+{
+    struct thread_memo memo = {.born_ns = born_ns};
+    return bpf_map_update_elem(&memo_table, &tid, &memo, BPF_ANY) == 0;
 }
 
 static inline uint32_t next_image(void)

@@ -165,7 +165,7 @@ static inline uint64_t leave_cpu(struct task_struct *task, bool preempted)
 /* Returns NULL unless `task` is a thread of a Python process that the loader knows of. */
 static inline struct thread_memo *followed_thread(struct task_struct *task, struct record *now)
 {
-    struct thread_memo *memo = bpf_task_storage_get(&memos, task, NULL, 0);
+    struct thread_memo *memo = find_memo(task, false);
     if (memo && memo->tid) {
         *now = (struct record){now->type, memo->image, memo->pid, memo->tid,
                                now->time_ns ? now->time_ns : bpf_ktime_get_ns()};

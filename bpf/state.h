@@ -34,6 +34,8 @@ struct thread_memo {
         uint64_t woke_loader_ns;
         uint64_t woke_loader_count;
     } steps; /* with EXTRA(async_aware) */
+
+    uint64_t born_ns; /* tells it from an earlier thread in memo_table; outlasts the image */
 };
 
 /* What a walk needs to know of a code object. Two neighbours share a hash, the newer one first. */

@@ -117,6 +117,7 @@ struct task_struct {
     struct pid *thread_pid;
     struct mm_struct *mm;
     struct signal_struct *signal;
+    unsigned long long start_time;
     unsigned long nvcsw;
     unsigned long nivcsw;
     struct thread_struct thread;

@@ -28,11 +28,22 @@ static void test_debian_is_judged_by_the_number_in_its_version(void **state)
     assert_false(kernel_can_deadlock("6.1.0-10-amd64", "#1 SMP Debian 6.1.38-1 (2023-07-14)"));
 }
 
+static void test_task_storage_is_asked_for_only_where_the_kernel_can_allocate(void **state)
+{
+    (void)state;
+    assert_true(kernel_gives_task_storage("6.3.13", "#1 SMP PREEMPT_DYNAMIC", false));
+    assert_false(kernel_gives_task_storage("6.3.13", "#1 SMP PREEMPT_DYNAMIC", true));
+    assert_true(kernel_gives_task_storage("6.4.0", "#1 SMP PREEMPT_DYNAMIC", true));
+    assert_true(kernel_gives_task_storage("7.0.0", "#1 SMP", true));
+    assert_false(kernel_gives_task_storage("7.0.0", "#1 SMP PREEMPT_RT", false));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_only_kernels_between_the_fault_and_its_mending_can_deadlock),
         cmocka_unit_test(test_debian_is_judged_by_the_number_in_its_version),
+        cmocka_unit_test(test_task_storage_is_asked_for_only_where_the_kernel_can_allocate),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

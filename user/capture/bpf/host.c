@@ -108,6 +108,15 @@ bool kernel_can_deadlock(const char *release, const char *version)
     }
 }
 
+/* Before Linux 6.4 it comes from kmalloc(), which may wake kswapd, and so wait for the lock that
+ * the scheduler is holding. Many real-time kernels allocate nothing in an interrupt. */
+bool kernel_gives_task_storage(const char *release, const char *version, bool at_switches)
+{
+    long numbers[3] = {0};
+    parse_release(release, numbers);
+    return !strstr(version, "PREEMPT_RT") && (!at_switches || numbers[0] * 100 + numbers[1] >= 604);
+}
+
 struct error *host_check_user_reads(void)
 {
     struct utsname kernel;

@@ -29,5 +29,9 @@ bool host_opens_mapped_files(void);
  * memory. */
 bool kernel_can_deadlock(const char *release, const char *version);
 
+/* Whether it is safe and possible there to give a task storage at a tick, and perhaps also as
+ * the scheduler switches tasks. */
+bool kernel_gives_task_storage(const char *release, const char *version, bool at_switches);
+
 /* kernel.perf_event_max_sample_rate, which the kernel lowers when interrupts take long. */
 uint64_t host_max_rate_hz(void);

@@ -9,6 +9,7 @@
 #include <sys/random.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/utsname.h>
 
 #include "base/containers.h"
 #include "base/units.h"
@@ -24,7 +25,10 @@
 enum {
     FEW_TARGETS = 256,
     KNOWN_INTERPRETERS = 256,
-    SWITCH_RATE_HZ = 20000, /* of one CPU in a busy server */
+    FEW_MEMOS = 4096,
+    MANY_MEMOS = 16384,
+    LRU_SPARES_PER_CPU = 128, /* free entries that the kernel sets aside */
+    SWITCH_RATE_HZ = 20000,   /* of one CPU in a busy server */
     LEAST_RING_BYTES = 1 << 20,
     MOST_RING_BYTES = 32 << 20,
     RING_BYTES_PER_HZ = 64, /* a second of samples, or a tenth of one if every stack is new */
@@ -84,6 +88,19 @@ static void configure_scheduler(struct sampler *skeleton, const struct capture_o
     bpf_program__set_autoattach(skeleton->progs.on_waking, false);
 }
 
+static void configure_memos(struct sampler *skeleton, int cpus)
+{
+    struct utsname kernel = {0};
+    uname(&kernel);
+    bool at_switches = bpf_program__autoload(skeleton->progs.on_switch);
+    if (kernel_gives_task_storage(kernel.release, kernel.version, at_switches))
+        return;
+    skeleton->rodata->settings.memos_in_table = true;
+    int count = skeleton->rodata->settings.many ? MANY_MEMOS : FEW_MEMOS;
+    bpf_map__set_max_entries(skeleton->maps.memo_table,
+                             (uint32_t)(count + LRU_SPARES_PER_CPU * cpus));
+}
+
 static struct error *configure(struct sampler *skeleton, const struct kernel_types *types,
                                const struct capture_options *options)
 {
@@ -110,6 +127,7 @@ static struct error *configure(struct sampler *skeleton, const struct kernel_typ
         .whole_host = reach_is_host_wide(&options->reach),
     };
     configure_scheduler(skeleton, options);
+    configure_memos(skeleton, cpus);
     configure_memory(skeleton, types, options->mode == MODE_MEMORY, cpus);
     bpf_map__set_max_entries(skeleton->maps.ring, skeleton->rodata->settings.ring_bytes);
     bpf_map__set_max_entries(skeleton->maps.scratches, (uint32_t)cpus);
