@@ -227,6 +227,8 @@ static inline void runtime_relocate(struct runtime *runtime, uint64_t shift)
                              &runtime->gc_hook.function,  &runtime->gc_hook.start,
                              &runtime->gc_hook.stop,      &runtime->text_start,
                              &runtime->text_end};
+    /* Unrolled, the list takes none of a BPF program's stack. */
+#pragma GCC unroll 32
     for (unsigned i = 0; i < sizeof(addresses) / sizeof(*addresses); i++)
         *addresses[i] += *addresses[i] ? shift : 0;
 }
