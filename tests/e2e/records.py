@@ -73,3 +73,10 @@ def block(plain, level=6):
 def recording(*blocks, **start_options):
     first = block(VOCABULARIES + start(**start_options) + EPOCH + CAST + sample())
     return b"\x89PYBPF\r\n\x1a\n\x01" + first + b"".join(blocks) + block(END)
+
+
+def work_at(rate):
+    """3.01 s in `work`, with the 10 ms of a recording's first sample."""
+    period_ns = 10**9 // rate
+    ticks = sample(weight=period_ns, after_ns=period_ns) * 3 * rate
+    return recording(block(ticks), period_ns=period_ns)

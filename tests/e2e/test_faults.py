@@ -229,11 +229,16 @@ def test_totals_match_the_clock_in_every_format_at_any_rate(spawn, python, tmp_p
 def test_a_sleeper_at_the_highest_rate_takes_no_more_memory_as_time_passes(worker, spawn, backend):
     words = ["--backend", backend, "-i", "-r", 20_000, "-p", worker(0).pid, *TO_STDOUT]
     profiler = spawn(BINARY, "record", *words)
-    sizes_kib = []
-    while len(sizes_kib) < 2:
-        if json.loads(profiler.stdout.readline())["type"] == "sample":
-            sizes_kib.append(int(status(profiler.pid, "RssAnon")))
-    assert sizes_kib[-1] - sizes_kib[0] < 128
+
+    def size_kib_after(seconds):
+        sampled_ns = 0
+        while sampled_ns < seconds * 1e9:
+            event = json.loads(profiler.stdout.readline())
+            sampled_ns += event["duration_ns"] if event["type"] == "sample" else 0
+        return int(status(profiler.pid, "RssAnon"))
+
+    before_kib = size_kib_after(0.5)
+    assert size_kib_after(1.5) - before_kib < 128
 
 
 @each_backend

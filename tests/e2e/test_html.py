@@ -10,6 +10,7 @@ from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.common.by import By
 
 import harness
+from records import work_at
 
 sys.path.append(str(harness.ROOT / "scripts"))
 from picture import record_service
@@ -126,6 +127,14 @@ def test_the_states_add_up_to_the_recording(page, service):
     assert sum(times) == pytest.approx(service.seconds(), abs=0.03)
     waited = service.seconds(keep=lambda sample: sample["state"] == "gil_wait")
     assert amount(page.find("#state-gil_wait output").text) == shown(waited)
+
+
+@pytest.mark.parametrize("rate", [1, 20_000])
+def test_seconds_of_samples_are_as_many_seconds_at_any_rate(visit, tmp_path, rate):
+    source, report = tmp_path / "a.pybpf", tmp_path / "a.html"
+    source.write_bytes(work_at(rate))
+    harness.run("report", source, "-o", report)
+    assert visit(report, "view=functions").functions() == {"work": (3.01, 3.01)}
 
 
 def test_idle_threads_are_folded_until_asked_for(page):
