@@ -126,6 +126,7 @@ def test_locals_have_their_values(park, each_python):
         "nested": '{"list": [1, (2,), ()], 3: {}}',
         "cycle": "[1, ...]",
         "cart": f"<Cart at {others['cart']['addr']:#x}>",
+        "attributes": '{"c": 4, "a": 6}',
         "inner": f"<function at {others['inner']['addr']:#x}>",
         "captured": '"in a cell"',
     }

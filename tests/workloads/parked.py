@@ -102,13 +102,19 @@ def hold(number, shared, *rest, flag=True, **named):
     cycle.append(cycle)
     cart, captured, deleted = Cart(), "in a cell", 0
     del deleted
+    cart.a, cart.b, cart.c = 1, 2, 3
+    other = Cart()
+    other.c, other.b, other.a = 4, 5, 6
+    del other.b
+    attributes = vars(other)
+    del other
 
     def inner():
         park()
         return shared, captured
 
     inner()
-    return nothing, ratio, whole, negative, huge, text, raw, long, cart
+    return nothing, ratio, whole, negative, huge, text, raw, long, cart, attributes
 
 
 def variables():

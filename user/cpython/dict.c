@@ -96,6 +96,26 @@ struct dict_entry dict_entry(const struct objects *objects, const struct py_dict
     return entry;
 }
 
+/* From 3.11, dicts that share their keys each keep an order of their own, as a byte for each entry.
+ * It runs backwards from before the values, or from 3.13 forwards from after them. */
+uint32_t dict_index_at(const struct objects *objects, const struct py_dict *dict, uint32_t position)
+{
+    const struct layout *layout = objects->layout;
+    if (!dict->values || !layout_has(layout->keys_kind))
+        return position;
+
+    bool follows = layout_has(layout->values_valid);
+    remote_addr start = dict->values - layout->values_items;
+    uint8_t head[2]; /* the capacity and the size, or the size and that of the prefix */
+    if (!memory_read(objects->memory, follows ? start : start - sizeof(head), head, sizeof(head)) ||
+        position >= head[follows])
+        return dict->count;
+    remote_addr at = follows ? dict->values + head[0] * sizeof(remote_addr) + position
+                             : start - sizeof(head) - 1 - position;
+    uint8_t index;
+    return memory_read(objects->memory, at, &index, sizeof(index)) ? index : dict->count;
+}
+
 static int32_t read_slot(const struct objects *objects, const struct py_dict *dict, uint64_t slot)
 {
     uint32_t bits = 0;

@@ -25,6 +25,10 @@ struct dict_entry {
 struct dict_entry dict_entry(const struct objects *objects, const struct py_dict *dict,
                              uint32_t index);
 
+/* The index of the entry that iteration comes to at `position`, or `count` if there is none. */
+uint32_t dict_index_at(const struct objects *objects, const struct py_dict *dict,
+                       uint32_t position);
+
 /* These return the value, or 0. */
 remote_addr dict_find_int(const struct objects *objects, const struct py_dict *dict, uint64_t key);
 

@@ -142,7 +142,8 @@ static bool put_dict(struct repr *repr, remote_addr object)
     put(repr, "{");
     bool is_first = true;
     for (uint32_t i = 0; i < dict.count; i++) {
-        struct dict_entry entry = dict_entry(repr->objects, &dict, i);
+        uint32_t index = dict_index_at(repr->objects, &dict, i);
+        struct dict_entry entry = dict_entry(repr->objects, &dict, index);
         if (++repr->visited_entries < MAX_VISITED_ENTRIES && !entry.value)
             continue;
         if (!begin_item(repr, is_first))
