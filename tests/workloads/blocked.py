@@ -79,6 +79,9 @@ def block_on_sockets(directory):
 def block_on_files(directory):
     source = pipe()
     block("pipe", [source], os.read, source[0], 1)
+    start, drain = pipe(), os.pipe()[1]
+    ends = [start, (drain, f"pipe:[{os.fstat(drain).st_ino}]")]
+    block("splice", ends, ctypes.CDLL(None).splice, start[0], None, drain, None, 1, 0)
     fifo = directory + "/fifo"
     os.mkfifo(fifo)
     block("open", [(None, fifo)], open, fifo)
@@ -106,6 +109,10 @@ def calls(directory):
     raise_loopback()
     child = subprocess.Popen(["sleep", "1000"])
     block("child", [(None, f"child {child.pid}")], os.waitpid, child.pid, 0)
+    leader = subprocess.Popen(["cat"], stdin=subprocess.PIPE, start_new_session=True)
+    group = [(None, f"any child in process group {leader.pid}")]
+    block("group", group, os.waitpid, -leader.pid, 0)
+    block("group by id", group, os.waitid, os.P_PGID, leader.pid, os.WEXITED)
     block_on_sockets(directory)
     block_on_files(directory)
     lock = threading.Lock()

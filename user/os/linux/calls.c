@@ -64,6 +64,12 @@ static void on_two_files(struct inquiry *inquiry)
     add_file(inquiry, (int)inquiry->arguments[1]);
 }
 
+static void on_source_and_destination(struct inquiry *inquiry)
+{
+    on_file(inquiry);
+    add_file(inquiry, (int)inquiry->arguments[2]);
+}
+
 static void on_address(struct inquiry *inquiry)
 {
     struct sockaddr_storage address = {0};
@@ -88,9 +94,15 @@ static void add_path(struct inquiry *inquiry, remote_addr at)
     add_object(inquiry, -1, text_from_bytes(path, strnlen(path, PATH_MAX)));
 }
 
+/* An empty path stands for the descriptor itself, which is how some libcs do fstat(). */
 static void on_path_at(struct inquiry *inquiry)
 {
-    add_path(inquiry, inquiry->arguments[1]);
+    char first;
+    if (!inquiry->arguments[1] ||
+        (memory_read(inquiry->memory, inquiry->arguments[1], &first, 1) && !first))
+        on_file(inquiry);
+    else
+        add_path(inquiry, inquiry->arguments[1]);
 }
 
 static void on_poll_list(struct inquiry *inquiry)
@@ -141,14 +153,21 @@ static void on_epoll_set(struct inquiry *inquiry)
         add_file(inquiry, fds[i]);
 }
 
-static void add_child(struct inquiry *inquiry, int pid)
+static char *children_text(int type, unsigned id)
 {
-    add_object(inquiry, -1, pid > 0 ? xformat("child %d", pid) : xstrdup("any child"));
+    if (type == P_PID)
+        return xformat("child %u", id);
+    if (type != P_PGID)
+        return xstrdup("any child");
+    return id ? xformat("any child in process group %u", id)
+              : xstrdup("any child in its own process group");
 }
 
 static void on_child(struct inquiry *inquiry)
 {
-    add_child(inquiry, (int)inquiry->arguments[0]);
+    int64_t pid = (int)inquiry->arguments[0];
+    int type = pid > 0 ? P_PID : pid == -1 ? P_ALL : P_PGID;
+    add_object(inquiry, -1, children_text(type, (unsigned)imaxabs(pid)));
 }
 
 static void on_child_by_id(struct inquiry *inquiry)
@@ -161,7 +180,7 @@ static void on_child_by_id(struct inquiry *inquiry)
     if (type == BY_PIDFD)
         add_file(inquiry, id);
     else
-        add_child(inquiry, type == P_PID ? id : 0);
+        add_object(inquiry, -1, children_text(type, (unsigned)id));
 }
 
 /* A sleep for a length of time does not say when it began; one until a deadline needs no more. */
@@ -200,7 +219,7 @@ static const struct known_call {
     CALL(clock_nanosleep, on_deadline),
     CALL(close, NULL),
     CALL(connect, on_address),
-    CALL(copy_file_range, on_file),
+    CALL(copy_file_range, on_source_and_destination),
     CALL(epoll_pwait, on_epoll_set),
     CALL(epoll_pwait2, on_epoll_set),
     CALL(fallocate, on_file),
@@ -249,7 +268,7 @@ static const struct known_call {
     CALL(sendmmsg, on_file),
     CALL(sendmsg, on_file),
     CALL(sendto, on_file),
-    CALL(splice, on_file),
+    CALL(splice, on_source_and_destination),
     CALL(statx, on_path_at),
     CALL(sync, NULL),
     CALL(unlinkat, on_path_at),
