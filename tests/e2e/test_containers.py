@@ -245,6 +245,16 @@ def test_dump_reaches_as_far_as_record(host, arguments, expected):
 
 
 @pytest.mark.usefixtures("tenants")
+@pytest.mark.parametrize("below", ["", IDS["old"]])
+def test_a_mount_of_part_of_the_hierarchy_stands_for_that_part(host, below):
+    script = 'mkdir -p "$0" && mount --bind /sys/fs/cgroup/docker "$0" && exec "$@"'
+    point = "/run/a b\\c"
+    command = [BINARY, "dump", "--cgroup", f"{point}/{below}"]
+    lines = host.run("unshare", "--mount", "sh", "-c", script, point, *command).splitlines()
+    assert {line.split()[-1] for line in lines if line.startswith("Process ")} == {"old"}
+
+
+@pytest.mark.usefixtures("tenants")
 def test_a_report_tells_containers_apart(host):
     summary = host.run(BINARY, "record", "--all", "-i", "-d", 0.2, "-o", "/run/all.pybpf")
     assert f"container {IDS['nested'][:12]}, pod {POD}\n" in summary

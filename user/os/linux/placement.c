@@ -1,6 +1,7 @@
 #include "os/placement.h"
 
 #include <ctype.h>
+#include <fcntl.h>
 #include <glob.h>
 #include <limits.h>
 #include <string.h>
@@ -135,10 +136,58 @@ static char *below_mount(const char *directory)
     return xstrdup("");
 }
 
+/* mountinfo writes white space and backslashes as a backslash and three octal digits. */
+static void unescape_mount_path(char *path)
+{
+    char *to = path;
+    for (const char *at = path; *at; to++) {
+        bool is_escape = *at == '\\' && strspn(at + 1, "01234567") >= 3;
+        *to = (char)(is_escape ? (at[1] & 7) << 6 | (at[2] & 7) << 3 | (at[3] & 7) : *at);
+        at += is_escape ? 4 : 1;
+    }
+    *to = '\0';
+}
+
+/* The cgroup at `directory` where only a part of its hierarchy is mounted, as in a container; else
+ * NULL. A line of mountinfo starts "ID PARENT DEVICE ROOT MOUNT_POINT". */
+static char *in_partial_mount(const char *directory)
+{
+    AUTO(heap) char *real = realpath(directory, NULL);
+    AUTO(fd) int place = open(directory, O_PATH | O_CLOEXEC);
+    AUTO(heap) char *info_path = xformat("/proc/self/fdinfo/%d", place);
+    AUTO(heap) char *info = read_small_file(info_path);
+    AUTO(heap) char *mounts = read_small_file("/proc/self/mountinfo");
+    long long id = status_number(info, "mnt_id");
+    for (char *rest = mounts, *line; real && (line = strsep(&rest, "\n"));) {
+        char *fields[5];
+        for (size_t i = 0; i < COUNT_OF(fields); i++)
+            fields[i] = strsep(&line, " ");
+        char *root = fields[3];
+        char *point = fields[4];
+        if (!point || strtoll(fields[0], NULL, 10) != id)
+            continue;
+        unescape_mount_path(root);
+        unescape_mount_path(point);
+        /* A root outside our cgroup namespace begins with "/..". */
+        if (!root[1] || !strncmp(root, "/..", strlen("/..")) ||
+            strncmp(real, point, strlen(point)) != 0)
+            return NULL;
+        AUTO(heap) char *whole = xformat("%s%s", root, real + strlen(point));
+        return text_from_bytes(whole, strlen(whole));
+    }
+    return NULL;
+}
+
 struct error *cgroup_resolve(const char *path, char **out)
 {
+    AUTO(heap) char *below = below_mount(path);
+    if (below) {
+        char *whole = in_partial_mount(path);
+        *out = whole ? whole : TAKE(below);
+        return NULL;
+    }
     AUTO(heap) char *unified = xformat(CGROUP_MOUNT "/%s", path);
-    if ((*out = below_mount(path)) || (*out = below_mount(unified)))
+    if ((*out = below_mount(unified)))
         return NULL;
 
     glob_t hierarchies = {0};
