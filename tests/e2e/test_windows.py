@@ -198,6 +198,12 @@ def test_an_id_that_is_one_off_names_no_process(target):
     assert f"there is no process {target.id + 1}." in stderr
 
 
+def test_a_command_that_is_a_batch_file_is_said_to_be_so(tmp_path):
+    (tmp_path / "shim.bat").touch()
+    for name, remedy in {"shim": "It is a batch file", "absent": "It is not on PATH"}.items():
+        assert remedy in run(PROFILER, "record", "--", name, status=1, cwd=tmp_path)[1]
+
+
 def test_ctrl_c_ends_the_recording_and_keeps_it(target, tmp_path):
     recording = tmp_path / "profile.pybpf"
     # Wine turns SIGINT into Ctrl-C. Windows can send only Ctrl-Break to a single program.

@@ -49,12 +49,21 @@ static HANDLE inheritable(HANDLE handle)
     return copy;
 }
 
+/* A shell finds these by their bare names, as with pyenv's python. CreateProcess() does not. */
+static bool is_batch_file(const char *program)
+{
+    return SearchPathA(NULL, program, ".bat", 0, NULL, NULL) ||
+           SearchPathA(NULL, program, ".cmd", 0, NULL, NULL);
+}
+
 static struct error *launch_error(const char *program, DWORD code)
 {
     const char *extension = strrchr(program, '.');
     const char *remedy = "";
     if (extension && strcasecmp(extension, ".py") == 0)
         remedy = ". Name the interpreter too: -- python SCRIPT";
+    else if (code == ERROR_FILE_NOT_FOUND && is_batch_file(program))
+        remedy = ". It is a batch file: give the full path of the program that it runs";
     else if (code == ERROR_FILE_NOT_FOUND && !strpbrk(program, "\\/"))
         remedy = ". It is not on PATH: give the full path";
     return error_new(ERROR_FAILED, "cannot run %s: %s%s", program, win32_cause(code), remedy);

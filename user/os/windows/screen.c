@@ -21,6 +21,23 @@ bool terminal_take_screen(const char *enter, const char *leave)
     return true;
 }
 
+/* One event can stand for a key that is held, or for half of a character. Returns the bytes used.
+ */
+static size_t spell_key(const KEY_EVENT_RECORD *key, char *bytes, size_t size_bytes)
+{
+    static WCHAR previous;
+    WCHAR units[] = {previous, key->uChar.UnicodeChar};
+    previous = units[1];
+    if (IS_HIGH_SURROGATE(units[1]))
+        return 0;
+    int count = IS_SURROGATE_PAIR(units[0], units[1]) ? 2 : 1;
+    size_t used = 0;
+    for (int i = 0; used < size_bytes && (i == 0 || i < key->wRepeatCount); i++)
+        used += WideCharToMultiByte(CP_UTF8, 0, &units[2 - count], count, bytes + used,
+                                    (int)(size_bytes - used), NULL, NULL);
+    return used;
+}
+
 size_t terminal_read_keys(char *bytes, size_t size_bytes)
 {
     HANDLE input = GetStdHandle(STD_INPUT_HANDLE);
@@ -31,8 +48,7 @@ size_t terminal_read_keys(char *bytes, size_t size_bytes)
            ReadConsoleInputW(input, &record, 1, &count)) {
         const KEY_EVENT_RECORD *key = &record.Event.KeyEvent;
         if (record.EventType == KEY_EVENT && key->bKeyDown && key->uChar.UnicodeChar)
-            used += WideCharToMultiByte(CP_UTF8, 0, &key->uChar.UnicodeChar, 1, bytes + used,
-                                        (int)(size_bytes - used), NULL, NULL);
+            used += spell_key(key, bytes + used, size_bytes - used);
     }
     return used;
 }

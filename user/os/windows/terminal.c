@@ -46,7 +46,8 @@ struct terminal_window terminal_window(FILE *stream)
     if (!GetConsoleMode(console, &mode) || !GetConsoleScreenBufferInfo(console, &screen))
         return (struct terminal_window){0};
     return (struct terminal_window){
-        .takes_drawing = SetConsoleMode(console, mode | ENABLE_VIRTUAL_TERMINAL_PROCESSING),
+        .takes_drawing = SetConsoleMode(console, mode | ENABLE_PROCESSED_OUTPUT |
+                                                     ENABLE_VIRTUAL_TERMINAL_PROCESSING),
         .rows = screen.srWindow.Bottom - screen.srWindow.Top + 1,
         .columns = screen.srWindow.Right - screen.srWindow.Left + 1,
     };
