@@ -15,6 +15,9 @@ from windows import busy_target, measure
 RATE_HZ = 10_000
 LIMITS = {"3.11": 2.5, "3.12": 2.5, "3.13": 1.5, "3.14": 1.5}
 SHAPES = ("recursive", "distinct", "changing")
+# The interrupt's own cost drifts by a fifth within seconds, so a close limit takes more rounds.
+CLOSE_LIMIT = 1.5
+MORE_ROUNDS = 3
 TOP_RATE_HZ = 20_000
 # The kernel skips ticks when the hypervisor is late, whatever program they run.
 NOT_OUR_LOSSES = {"skipped_by_kernel"}
@@ -26,10 +29,11 @@ def stolen_us(profiler: Profiler, target: Target, effort: Effort) -> float:
 
 
 def measure_row(version: str, shape: str, effort: Effort) -> tuple[list[str], list[float]]:
+    rounds = effort.rounds * (MORE_ROUNDS if LIMITS[version] <= CLOSE_LIMIT else 1)
     with busy_target(version, shape=shape) as target:
         pairs = [
             (stolen_us(FLOOR, target, effort), stolen_us(OURS, target, effort))
-            for _ in range(effort.rounds)
+            for _ in range(rounds)
         ]
         with bpf_statistics():
             timed = measure(OURS, target, RATE_HZ, effort.window_s)
@@ -64,7 +68,7 @@ def growth(effort: Effort) -> list[Verdict]:
         )
         rounds = [
             [stolen_us(OURS, target, effort) for target in (usual, deep, crowded)]
-            for _ in range(2 * effort.rounds)
+            for _ in range(MORE_ROUNDS * effort.rounds)
         ]
     return [
         at_most("depth 500 over depth 50", [b / a for a, b, _ in rounds], 10),
