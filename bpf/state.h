@@ -14,7 +14,7 @@ struct stint {
     uint64_t in_gaps; /* due times that passed with no tick, and have not been counted */
 };
 
-/* Kept with each thread of a target, and freed with it. */
+/* Kept for each thread of a target: see find_memo(). */
 struct thread_memo {
     uint32_t image; /* the rest is about this one */
     bool announced;

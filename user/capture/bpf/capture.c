@@ -40,12 +40,14 @@ struct bpf_capture {
 static uint64_t allowed_period_ns(uint64_t period_ns)
 {
     uint64_t limit_hz = MAX(host_max_rate_hz(), 1);
-    if (NS_PER_S / period_ns <= limit_hz)
-        return period_ns;
-    log_message("sampling at %llu Hz, the kernel's limit. To go faster, raise the sysctl "
+    return NS_PER_S / period_ns <= limit_hz ? period_ns : (NS_PER_S + limit_hz - 1) / limit_hz;
+}
+
+static void say_rate_is_limited(uint64_t period_ns)
+{
+    log_message("sampling at %.0f Hz, the kernel's limit. To go faster, raise the sysctl "
                 "kernel.perf_event_max_sample_rate.",
-                (unsigned long long)limit_hz);
-    return (NS_PER_S + limit_hz - 1) / limit_hz;
+                (double)NS_PER_S / (double)period_ns);
 }
 
 static int take_record(void *context, void *data, size_t size_bytes)
@@ -69,7 +71,10 @@ static struct error *bpf_open(struct capture_options options, struct capture **o
     capture->base.backend = &bpf_backend;
     AUTO(capture) struct capture *base = &capture->base;
     struct stream *stream = &capture->stream;
-    options.period_ns = allowed_period_ns(options.period_ns);
+    uint64_t period_ns = allowed_period_ns(options.period_ns);
+    if (period_ns != options.period_ns)
+        say_rate_is_limited(period_ns);
+    options.period_ns = period_ns;
     stream->options = options;
     stream->definitions = definitions_new();
     TRY(census_open(stream, &capture->census));
@@ -129,19 +134,26 @@ static struct error *bpf_start(struct capture *base, struct sink *sink)
     return NULL;
 }
 
+static void slow_down(struct bpf_capture *capture, uint64_t period_ns)
+{
+    capture->stream.programs->controls->period_ns = period_ns;
+    ticks_set_period(capture->ticks, period_ns);
+}
+
+/* Each message comes after its change, so that it is true of every later sample. */
 static void tend_ticks(struct bpf_capture *capture, bool are_too_costly)
 {
-    struct controls *controls = capture->stream.programs->controls;
+    const struct controls *controls = capture->stream.programs->controls;
     /* The kernel lowers its limit by itself when interrupts take long. */
     uint64_t period_ns = allowed_period_ns(controls->period_ns);
-    if (are_too_costly && period_ns < NS_PER_S / 2) {
-        period_ns *= 2;
-        log_message("taking stacks this deep used over half of the CPU; going down to %llu Hz.",
-                    NS_PER_S / period_ns);
-    }
     if (period_ns != controls->period_ns) {
-        controls->period_ns = period_ns;
-        ticks_set_period(capture->ticks, period_ns);
+        slow_down(capture, period_ns);
+        say_rate_is_limited(period_ns);
+    }
+    if (are_too_costly && period_ns < NS_PER_S / 2) {
+        slow_down(capture, 2 * period_ns);
+        log_message("taking stacks this deep used over half of the CPU; going down to %llu Hz.",
+                    NS_PER_S / controls->period_ns);
     }
     ticks_tend(capture->ticks);
 }
