@@ -14,6 +14,10 @@ from profiles import Profile
 # Some distributions set this for every shell, and `report` would then ask their server.
 os.environ.pop("DEBUGINFOD_URLS", None)
 
+# nohup and a shell's `&` have these ignored, which every program that we start would inherit.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
+
 
 @pytest.fixture(scope="module", params=harness.MATRIX)
 def matrix_python(request):

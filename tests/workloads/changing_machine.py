@@ -46,12 +46,6 @@ def start(rate):
 Path("/proc/sys/kernel/kptr_restrict").write_text("2")
 with_kernel = subprocess.run([*RECORD, "--kernel", "-d", "0.1"], capture_output=True, text=True)
 
-MAX_RATE.write_text("1000")
-profiler = start(2000)
-said = await_message(profiler, "1000 Hz")
-MAX_RATE.write_text("250")
-said += await_message(profiler, "250 Hz")
-
 
 def at_the_lower_rate():
     return work()
@@ -62,17 +56,31 @@ def on_the_cpu_that_came_back():
     return work()
 
 
-seconds = {"at_the_lower_rate": at_the_lower_rate()}
-ONLINE.write_text("0")
-ONLINE.write_text("1")
-said += await_message(profiler, "online")
-seconds["on_the_cpu_that_came_back"] = on_the_cpu_that_came_back()
-profiler.terminate()
-said += profiler.communicate()[1]
+def finish(profiler, said, function):
+    seconds = function()
+    profiler.terminate()
+    said += profiler.communicate()[1]
+    return {"said": said, "seconds": seconds, "profile": Path("out.jsonl").read_text()}
+
+
+def lower_the_limit():
+    MAX_RATE.write_text("1000")
+    profiler = start(2000)
+    said = await_message(profiler, "1000 Hz")
+    MAX_RATE.write_text("250")
+    return finish(profiler, said + await_message(profiler, "250 Hz"), at_the_lower_rate)
+
+
+def replug_a_cpu():
+    profiler = start(250)
+    ONLINE.write_text("0")
+    ONLINE.write_text("1")
+    return finish(profiler, await_message(profiler, "online"), on_the_cpu_that_came_back)
+
+
 result = {
     "with_kernel": [with_kernel.returncode, with_kernel.stderr],
-    "said": said,
-    "seconds": seconds,
-    "profile": Path("out.jsonl").read_text(),
+    "limit": lower_the_limit(),
+    "cpu": replug_a_cpu(),
 }
 print(json.dumps(result))

@@ -24,19 +24,19 @@ def timed(name, work, seconds):
     spans.setdefault(name, []).append((start_ns, now_ns()))
 
 
-async def work(seconds):
-    end = time.monotonic() + seconds
-    while time.monotonic() < end:
+async def work(steps):
+    """Counted, so that a busy machine cannot cut it short."""
+    for _ in range(steps):
         spin(0.002)
         await asyncio.sleep(0)
 
 
 async def left():
-    await work(0.15)
+    await work(40)
 
 
 async def right():
-    await work(0.15)
+    await work(40)
     names["right"] = asyncio.current_task().get_name()  # last, since it spells the name out
 
 
@@ -51,7 +51,7 @@ async def family():
 
 
 async def member():
-    await work(0.1)
+    await work(50)
 
 
 async def group():
@@ -69,18 +69,17 @@ async def odd():
 
 async def mayflies():
     """Each is gone at once, and the next takes its address."""
-    end = time.monotonic() + 0.2
-    while time.monotonic() < end:
+    for _ in range(700):
         await asyncio.create_task(even(), name="even")
         await asyncio.create_task(odd(), name="odd")
 
 
 async def in_east():
-    await work(0.2)
+    await work(50)
 
 
 async def in_west():
-    await work(0.2)
+    await work(50)
 
 
 async def two_loops():
