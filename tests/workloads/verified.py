@@ -50,15 +50,18 @@ def programs_of(pid):
 
 
 def work():
-    """Counts in every mode: it holds the GIL, handles an exception, and grows."""
+    """Counts in every mode: it holds the GIL, handles an exception, and grows.
+
+    It grows again and again, since on a whole host the first growth only has the process found.
+    """
     try:
         raise ValueError
     except ValueError:
         end = time.process_time() + 0.3
-        with mmap.mmap(-1, 8 << 20, mmap.MAP_PRIVATE) as memory:
-            for offset in range(0, len(memory), mmap.PAGESIZE):
-                memory[offset] = 1
         while time.process_time() < end:
+            with mmap.mmap(-1, 8 << 20, mmap.MAP_PRIVATE) as memory:
+                for offset in range(0, len(memory), mmap.PAGESIZE):
+                    memory[offset] = 1
             sum(i for i in range(2000))
 
 
