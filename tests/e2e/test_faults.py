@@ -197,6 +197,16 @@ def test_a_busy_target_without_samples_is_explained(spawn, python):
     assert "Use --mode cpu" in said
 
 
+def waiting_samples(gecko):
+    def column(table, name):
+        table = gecko["threads"][0][table]
+        return [row[table["schema"][name]] for row in table["data"]]
+
+    frames, categories = column("stackTable", "frame"), column("frameTable", "category")
+    kinds = (categories[frames[stack]] for stack in column("samples", "stack"))
+    return sum(gecko["meta"]["categories"][kind]["name"].startswith("Waiting") for kind in kinds)
+
+
 @pytest.mark.parametrize(("rate", "seconds"), [(1, 2), (20_000, 0.3)])
 def test_totals_match_the_clock_in_every_format_at_any_rate(spawn, python, tmp_path, rate, seconds):
     others = ["jsonl", "folded", "speedscope.json", "trace.json", "gecko.json"]
@@ -219,6 +229,12 @@ def test_totals_match_the_clock_in_every_format_at_any_rate(spawn, python, tmp_p
     totals_ns["gecko"] = (
         len(gecko["threads"][0]["samples"]["data"]) * gecko["meta"]["interval"] * 1e6
     )
+    # These two round the waits at each stack to whole periods, apart from the running time.
+    waits = [sample for sample in profile.samples if sample["state"] != "running"]
+    rounding_ns = waiting_samples(gecko) * 1e9 / rate - total_ns(waits)
+    assert abs(rounding_ns) <= len({str((w["stack"], w["state"])) for w in waits}) * 1e9 / rate
+    totals_ns["speedscope"] -= rounding_ns
+    totals_ns["gecko"] -= rounding_ns
     edges_us = [event["ts"] for event in load("trace.json") if event["ph"] in "BE"]
     totals_ns["chrometrace"] = (max(edges_us) - min(edges_us)) * 1e3
     clock_ns = profile.end["time_ns"] - profile.start["time_ns"]

@@ -112,6 +112,16 @@ static void test_an_instant_keeps_the_time_of_its_tick(void **state)
     assert_string_equal(finish(stream, list_instants), "a 16+10\nb 18+10\nc 30+10\n");
 }
 
+static void test_ticks_that_came_close_together_add_up_to_their_time(void **state)
+{
+    (void)state;
+    AUTO(stream) struct stream *stream = begin(MODE_WALL);
+    add(stream, 1, "a:1", 2, 2, STATE_RUNNING);
+    add(stream, 1, "b:1", 9, 7, STATE_RUNNING);
+    add(stream, 1, "c:1", 20, 11, STATE_RUNNING);
+    assert_string_equal(finish(stream, list_instants), "a 2+10\nb 9+10\n");
+}
+
 static void test_waits_that_repeat_each_period_keep_their_shares(void **state)
 {
     (void)state;
@@ -168,6 +178,7 @@ int main(void)
         cmocka_unit_test(test_a_pool_of_waits_takes_the_room_that_ticks_left),
         cmocka_unit_test(test_close_ticks_make_room_and_idle_time_stays_empty),
         cmocka_unit_test(test_an_instant_keeps_the_time_of_its_tick),
+        cmocka_unit_test(test_ticks_that_came_close_together_add_up_to_their_time),
         cmocka_unit_test(test_waits_that_repeat_each_period_keep_their_shares),
         cmocka_unit_test(test_long_interleaved_threads_come_back_whole_and_in_order),
         cmocka_unit_test(test_a_stall_is_a_marker_with_its_task),

@@ -107,7 +107,8 @@ void track_visit_spans(const struct tracks *tracks, const struct track *track, s
 struct counter {
     int64_t period_ns;
     struct queue loose;
-    int64_t owed_ns; /* running time that has had no instant yet */
+    int64_t owed_ns;      /* running time that has had no instant yet */
+    int64_t running_left; /* instants */
     /* One remainder for all waits would fall in step with a program that repeats each period. */
     struct {
         uint64_t key;
@@ -127,6 +128,20 @@ static void count_instant(struct counter *counter, struct span span, int64_t tim
     counter->visit(counter->context, &span);
 }
 
+static bool is_running(const struct span *span)
+{
+    return span->is_tick || span->state == STATE_RUNNING;
+}
+
+static int64_t running_periods(const struct track *track, int64_t period_ns)
+{
+    struct queue loose;
+    int64_t total_ns = 0;
+    for (queue_open(&loose, &track->loose); loose.has_next; queue_pop(&loose))
+        total_ns += is_running(&loose.next) ? loose.next.duration_ns : 0;
+    return total_ns / period_ns + (total_ns % period_ns > period_ns / 2);
+}
+
 /* A tick is one instant, unless the count would then stray from the weights. */
 static void count_running_until(struct counter *counter, int64_t time_ns)
 {
@@ -134,14 +149,16 @@ static void count_running_until(struct counter *counter, int64_t time_ns)
     int64_t period_ns = counter->period_ns, slack_ns = SLACK_PERIODS * period_ns;
     for (; loose->has_next && loose->next.time_ns <= time_ns; queue_pop(loose)) {
         const struct span *span = &loose->next;
-        if (!span->is_tick && span->state != STATE_RUNNING)
+        if (!is_running(span))
             continue;
         counter->owed_ns += span->duration_ns;
         counter->last_running = *span;
         bool is_due = span->is_tick && counter->owed_ns - period_ns > -slack_ns;
-        for (; is_due || counter->owed_ns >= slack_ns; is_due = false) {
+        for (; counter->running_left > 0 && (is_due || counter->owed_ns >= slack_ns);
+             is_due = false) {
             count_instant(counter, *span, span->time_ns);
             counter->owed_ns -= period_ns;
+            counter->running_left--;
         }
     }
 }
@@ -156,7 +173,7 @@ static int64_t next_phase_ns(struct counter *counter)
 static void count_wait(void *context, const struct span *span)
 {
     struct counter *counter = context;
-    if (span->is_tick || span->state == STATE_RUNNING)
+    if (is_running(span))
         return;
     uint64_t key = (uint64_t)span->stack * STATE_COUNT + span->state;
     int64_t due_ns = hmgeti(counter->remainders_ns, key) < 0 ? next_phase_ns(counter)
@@ -173,6 +190,7 @@ void track_visit_instants(const struct tracks *tracks, const struct track *track
 {
     struct counter counter = {
         .period_ns = tracks->period_ns,
+        .running_left = running_periods(track, tracks->period_ns),
         .phase = track->thread,
         .visit = visit,
         .context = context,
@@ -180,7 +198,7 @@ void track_visit_instants(const struct tracks *tracks, const struct track *track
     queue_open(&counter.loose, &track->loose);
     track_visit_spans(tracks, track, count_wait, &counter);
     count_running_until(&counter, INT64_MAX);
-    for (; 2 * counter.owed_ns > counter.period_ns; counter.owed_ns -= counter.period_ns)
+    for (; counter.running_left > 0; counter.running_left--)
         count_instant(&counter, counter.last_running,
                       MAX(counter.last_running.time_ns, counter.last_instant_ns));
     hmfree(counter.remainders_ns);
