@@ -24,6 +24,8 @@ from harness import (
 
 LIBRARIES = 500
 LIMIT_MS = 100
+# The kernel frees a profiler's attachments after it has ended, which can hold up the next one.
+TEARDOWN_S = 0.5
 
 WORKLOAD = """
 import ctypes, sys
@@ -47,6 +49,7 @@ INTERPRETERS: dict[str, Command] = {
 
 def first_sample_ms(pid: int, *flags: str) -> float:
     command = [str(PYBPFPROF), "record", "-p", str(pid), "-d", "0.2", "-f", "jsonl", "-o", "-"]
+    time.sleep(TEARDOWN_S)
     start_ns = time.monotonic_ns()
     result = subprocess.run([*command, *flags], capture_output=True, text=True)
     events = map(json.loads, result.stdout.splitlines())
