@@ -22,6 +22,7 @@ struct followed_task {
     struct task_ref ref;
     remote_addr parent;
     remote_addr greenlet_frame; /* as in struct py_request */
+    remote_addr scope;          /* of the ASGI request that its frames have shown, or 0 */
     uint32_t position;          /* as in struct task_view; 0 to have it walked again */
     bool is_vacant;
     uint64_t moved_ns;

@@ -121,6 +121,46 @@ __noinline uint64_t read_group_owner(struct scratch *scratch, const struct layou
     return scratch->request.record.request.waiter;
 }
 
+/* Sends scratch->request.record. */
+static inline bool send_read(struct scratch *scratch, struct thread_ctx *ctx)
+{
+    struct request_record *record = &scratch->request.record;
+    record->head = scratch->now;
+    record->head.type = RECORD_REQUEST;
+    /* The kernel now and then leaves out the switch to a thread, which then ran from its wake-up at
+     * the earliest. */
+    record->unseen_since_ns = ctx->request.unseen_since_ns ?: ctx->woken_ns;
+    record->thread_start_ns = KERNEL_READ(current_task(), start_time) + settings.clock_offset_ns;
+    uint64_t size_bytes =
+        __builtin_offsetof(struct request_record, request) + request_size_bytes(&record->request);
+    barrier_var(size_bytes);
+    return size_bytes <= sizeof(*record) && send(record, size_bytes, false);
+}
+
+__noinline int repeat_request(struct scratch *scratch, const struct layout *layout,
+                              struct thread_ctx *ctx)
+{
+    const struct rules *rules = find_rules();
+    if (!BIND(scratch) || !BIND(layout) || !BIND(ctx) || !rules || rules->has_user_labels)
+        return false;
+    struct request_record *record = &scratch->request.record;
+    struct py_request *request = &record->request;
+    note_running_task(scratch, layout, ctx);
+    if (!record->task.address)
+        return false;
+    __builtin_memset(request, 0, __builtin_offsetof(struct py_request, parts));
+    request->identity = known_scope(scratch);
+    request->kind = REQUEST_ASGI;
+    request->found = 1 << REQUEST_IDENTITY | 1 << REQUEST_METHOD;
+    record->are_tasks_current = true;
+    if (*route_slot(scratch) != route_key(scratch) || !send_read(scratch, ctx))
+        return false;
+    ctx->last_wait.site = ctx->request.lasting_flag = 0;
+    ctx->request.was_empty = false;
+    ctx->request.unseen_since_ns = scratch->now.time_ns;
+    return true;
+}
+
 __noinline int send_request(struct scratch *scratch, const struct runtime *runtime,
                             struct thread_ctx *ctx, int outcome)
 {
@@ -145,20 +185,8 @@ __noinline int send_request(struct scratch *scratch, const struct runtime *runti
     /* A greenlet's request can end only once a census has failed to find it. */
     bool is_empty = !record->request.found && !record->task.address &&
                     (!ctx->census.greenlets || record->are_tasks_current);
-    if (!is_empty || !ctx->request.was_empty) {
-        record->head = scratch->now;
-        record->head.type = RECORD_REQUEST;
-        /* The kernel now and then leaves out the switch to a thread, which then ran from its
-         * wake-up at the earliest. */
-        record->unseen_since_ns = ctx->request.unseen_since_ns ?: ctx->woken_ns;
-        record->thread_start_ns =
-            KERNEL_READ(current_task(), start_time) + settings.clock_offset_ns;
-        uint64_t size_bytes = __builtin_offsetof(struct request_record, request) +
-                              request_size_bytes(&record->request);
-        barrier_var(size_bytes);
-        if (size_bytes > sizeof(*record) || !send(record, size_bytes, false))
-            return false;
-    }
+    if ((!is_empty || !ctx->request.was_empty) && !send_read(scratch, ctx))
+        return false;
     ctx->request.was_empty = is_empty;
     ctx->request.unseen_since_ns = scratch->now.time_ns;
     bool is_bound = record->request.kind == REQUEST_WSGI && !record->request.greenlet_frame;

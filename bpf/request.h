@@ -32,6 +32,11 @@ uint64_t read_group_owner(struct scratch *scratch, const struct layout *layout, 
 int send_request(struct scratch *scratch, const struct runtime *runtime, struct thread_ctx *ctx,
                  int outcome);
 
+/* As send_request(), with no walk, for a task whose ASGI request and route user space has. The
+ * record has no labels. Returns false for any other thread, or where the user asked for labels,
+ * which a request may get at any time. */
+int repeat_request(struct scratch *scratch, const struct layout *layout, struct thread_ctx *ctx);
+
 /* A request neither begins nor ends while its thread is off the CPU. */
 static inline void request_leave_cpu(struct thread_ctx *ctx, uint64_t now_ns)
 {

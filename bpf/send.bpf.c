@@ -84,22 +84,32 @@ static inline bool may_end_unseen(const struct py_request *request, const struct
            ctx->census.greenlets;
 }
 
+static inline void walk_send(struct scratch *scratch, const struct target *target,
+                             const struct runtime *runtime, struct thread_ctx *ctx, uint64_t key)
+{
+    int outcome = take_stack(scratch, runtime, ctx, watched_gc_frame(target, scratch->now.tid));
+    if (outcome == STACK_TAKEN)
+        scratch->out.send.at = (struct position){scratch->stack.id, stack_flags(scratch)};
+    if (send_request(scratch, runtime, ctx, outcome) &&
+        !may_end_unseen(&scratch->request.record.request, ctx))
+        ctx->request.send_key = key;
+}
+
+/* A response needs no stack. It only shows that its request has lasted until now. */
 static inline void locate_send(struct scratch *scratch, const struct target *target,
                                const struct runtime *runtime, struct thread_ctx *ctx, uint64_t key)
 {
     struct token_bucket *bucket = &scratch->sched.bucket;
-    struct position *out = &scratch->out.send.at;
-    *out = (struct position){STACK_UNKNOWN, SAMPLE_STACK_INFERRED};
+    scratch->out.send.at = (struct position){STACK_UNKNOWN, SAMPLE_STACK_INFERRED};
     ctx->request.lasting_flag = 0;
     if (token_bucket_refill(bucket, scratch->now.time_ns) > DEBT_LIMIT_NS)
         return;
     take_census(scratch, runtime, ctx, AT_SEND);
-    int outcome = take_stack(scratch, runtime, ctx, watched_gc_frame(target, scratch->now.tid));
-    if (outcome == STACK_TAKEN)
-        *out = (struct position){scratch->stack.id, stack_flags(scratch)};
-    if (send_request(scratch, runtime, ctx, outcome) &&
-        !may_end_unseen(&scratch->request.record.request, ctx))
+    if (scratch->out.send.peer.kind == PEER_CLIENT &&
+        repeat_request(scratch, &runtime->layout, ctx))
         ctx->request.send_key = key;
+    else
+        walk_send(scratch, target, runtime, ctx, key);
     token_bucket_charge(bucket, scratch->now.time_ns, WALK_SHARE, MAX_CHARGE_NS);
 }
 
@@ -120,6 +130,7 @@ static inline void report_send(struct target *target, const struct record *now, 
         send_request(scratch, runtime, ctx, LOSS_NO_PYTHON_FRAMES);
         return;
     }
+    record->peer.kind = PEER_NONE;
     bool is_round_trip = has_sent && begins_round_trip(socket, &record->peer);
     uint64_t key = send_key(scratch, &runtime->layout, socket);
     if (!is_round_trip && key == ctx->request.send_key)

@@ -48,6 +48,48 @@ __noinline int note_running_task(struct scratch *scratch, const struct layout *l
     return 0;
 }
 
+__noinline uint64_t known_scope(struct scratch *scratch)
+{
+    struct loop_tasks *tasks = BIND(scratch) ? find_loop_tasks(scratch) : NULL;
+    if (!scratch || !tasks)
+        return 0;
+    int index = find_followed(tasks, scratch->request.record.task.address);
+    return index < 0 || followed_at(tasks, index)->is_vacant ? 0 : followed_at(tasks, index)->scope;
+}
+
+static inline bool same_scope_step(uint32_t index, struct scratch *scratch,
+                                   const struct layout *layout, struct loop_tasks *tasks)
+{
+    const struct followed_task *task = followed_at(tasks, index);
+    if (task->scope == scratch->request.record.request.identity && !task->is_vacant &&
+        (!view_task(scratch, layout, task->ref.address) ||
+         scratch->census.view.ref.serial != task->ref.serial))
+        end_followed(scratch, tasks, index, CENSUS_ENDED);
+    return false;
+}
+DEFINE_LOOP(same_scope_step, MAX_FOLLOWED, struct scratch *, const struct layout *,
+            struct loop_tasks *)
+
+/* A new request's scope often lies where that of the last one did. Unless user space has heard that
+ * the last one ended, it cannot tell the running task from a child of that request. */
+static inline void claim_scope(struct scratch *scratch, const struct layout *layout,
+                               struct thread_ctx *ctx)
+{
+    struct request_record *record = &scratch->request.record;
+    struct loop_tasks *tasks = find_loop_tasks(scratch);
+    int index = tasks ? find_followed(tasks, record->task.address) : -1;
+    if (!tasks || index < 0 || ctx->census.is_under_way || ctx->census.greenlets)
+        return;
+    ctx->census.is_under_way = true;
+    bool is_settled =
+        record->are_tasks_current || followed_at(tasks, index)->scope == record->request.identity;
+    scratch->census.since_ns = ctx->census.unseen_since_ns ?: scratch->now.time_ns;
+    LOOP(same_scope_step, is_settled ? 0 : tasks->count, scratch, layout, tasks);
+    followed_at(tasks, index)->scope = record->request.identity;
+    record->are_tasks_current = true;
+    ctx->census.is_under_way = false;
+}
+
 /* The count of callbacks, if the thread's job runs in a context of its own, as those of asgiref,
  * anyio and to_thread() do; else 0. From 3.14 a whole thread runs in one too. */
 static inline uint64_t job_callback(struct scratch *scratch, const struct runtime *runtime)
@@ -78,6 +120,11 @@ __noinline int link_request(struct scratch *scratch, const struct runtime *runti
     struct early_job *job = &early_jobs[WRAP(scratch->now.tid, EARLY_JOBS)];
     if (job->tid == scratch->now.tid)
         job->exec_id = 0;
+    if (record->task.address && request->kind == REQUEST_ASGI) {
+        if (load_places(scratch))
+            claim_scope(scratch, &runtime->layout, ctx);
+        return 0;
+    }
     if (!request->waiter || record->task.address || !load_places(scratch) ||
         !scratch->census.places.task_coro)
         return 0;

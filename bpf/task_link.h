@@ -21,6 +21,9 @@ int note_running_task(struct scratch *scratch, const struct layout *layout, stru
 /* Fills in the rest of what that record tells of tasks, once its request has been read. */
 int link_request(struct scratch *scratch, const struct runtime *runtime, struct thread_ctx *ctx);
 
+/* The scope that the frames of scratch->request.record.task have shown so far, or 0. */
+uint64_t known_scope(struct scratch *scratch);
+
 /* A pool's thread can take the GIL, and begin a job, before the task that gave it has come to await
  * it. Call this after a census, to send a job_record for each such job that has its task by now. */
 int link_early_jobs(struct scratch *scratch, const struct runtime *runtime);

@@ -47,6 +47,9 @@ __noinline int follow_task(struct scratch *scratch, struct loop_tasks *tasks, in
 
     if (task->is_vacant || task->position != view->position)
         task->moved_ns = scratch->now.time_ns;
+    task->scope = task->is_vacant ? 0 : task->scope;
+    if (finding == CENSUS_SUSPENDED && record->request.kind == REQUEST_ASGI)
+        task->scope = record->request.identity;
     task->ref = view->ref;
     task->parent = record->parent.address;
     task->greenlet_frame = view->is_greenlet ? record->request.greenlet_frame : 0;

@@ -5,6 +5,7 @@ GET /log gives the endpoint, the start and the end of each request so far.
 """
 
 import asyncio
+import socket
 import sys
 import time
 
@@ -63,6 +64,16 @@ async def query():
     await reader.readline()
     writer.close()
     await asyncio.sleep(WAIT_S)
+
+
+async def notify():
+    """Keeps the loop from sleeping, and so from its usual census."""
+    with socket.socket(type=socket.SOCK_DGRAM) as peer:
+        peer.connect(("127.0.0.1", PEER_PORT))
+        peer.send(b"!")
+    for _ in range(len(log) % 5):
+        await asyncio.sleep(0)
+    sum(range(50_000))
 
 
 async def stall():
@@ -129,7 +140,7 @@ inner = Starlette(
     middleware=[Middleware(BaseHTTPMiddleware, dispatch=pass_on)],
 )
 handlers = [only_sleep, gather, wait_for, wait, task_group, executor, query, stall]
-handlers += [naps, naps_in_thread]
+handlers += [naps, naps_in_thread, notify]
 service = Starlette(
     routes=[
         *map(route, handlers),

@@ -209,6 +209,7 @@ struct error *frameworks_compile(const char *const labels[MAX_USER_LABELS], stru
         row->paths[MAX_ROW_PATHS + i].field = REQUEST_LABEL + i;
         row->paths[MAX_ROW_PATHS + i].path = label->path;
     }
+    out->rules.has_user_labels = out->label_count;
     struct compiler compiler = {.rules = &out->rules};
     for (size_t i = 0; i < count; i++)
         compile_row(&compiler, &table[i]);

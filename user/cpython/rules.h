@@ -88,6 +88,7 @@ struct rule_path {
 
 struct rules {
     uint32_t count;
+    bool has_user_labels;
     struct rule of[MAX_RULES];
     struct rule_path paths[MAX_RULE_PATHS];
     struct path_steps steps;

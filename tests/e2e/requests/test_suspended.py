@@ -157,6 +157,16 @@ def test_a_stall_names_the_request_that_held_the_loop(tmp_path):
     assert {label(stall, "endpoint") for stall in stalls} == {"GET /stall"}
 
 
+def test_each_request_of_a_loop_that_never_rests_has_its_own_round_trip(tmp_path):
+    run = record_paths(tmp_path, "newest", "asyncio", 0, ["notify"])
+    counts = Counter()
+    for event in run.profile.events["round_trips"]:
+        counts[label(event, "request")] += event["count"]
+    since_ns = run.attached_ns + 3e8
+    with_one = [r for r in run.records if r["time_ns"] > since_ns and counts[str(r["id"])] == 1]
+    assert len(with_one) >= 0.99 * sum(start_ns > since_ns for _, start_ns, _ in run.log) > 200
+
+
 def test_a_wait_counts_once_when_all_tasks_are_listed_too(tmp_path):
     flags = ("--requests", "--async-aware")
     run = record_paths(tmp_path, "newest", "asyncio", 3, ["only_sleep"], flags)

@@ -26,9 +26,11 @@ struct request_observation {
 
     /* The rest comes from a census, and is zero without one. */
     process_id process;
-    struct task_ref task;   /* that it runs, or that waits for its job; no serial from outside */
-    bool are_tasks_current; /* all changes to the thread's tasks up to now have been reported */
-    bool may_be_older;      /* a task or a request that is new to us need not be new */
+    struct task_ref task; /* that it runs, or that waits for its job; no serial from outside */
+    /* All changes to the thread's tasks up to now have been reported. For a task that runs an ASGI
+     * request, at least the end of each task that had the same scope has. */
+    bool are_tasks_current;
+    bool may_be_older; /* a task or a request that is new to us need not be new */
 };
 
 /* What a census found of `seen.task`. Those of one moment come before the thread's observation. */
