@@ -162,10 +162,10 @@ static void describe_calls(const struct thread_reader *reader, struct stack_code
 static remote_addr held_gil(struct memory *memory, const struct runtime *runtime,
                             const struct py_thread *thread)
 {
+    if (!py_thread_holds_gil(memory, runtime, thread))
+        return 0;
     remote_addr gil = gil_address(memory, runtime, thread->interp);
-    bool holds = py_thread_holds_gil(memory, runtime, thread) &&
-                 gil_read(memory, &runtime->layout, gil).locked;
-    return holds ? gil : 0;
+    return gil_read(memory, &runtime->layout, gil).locked ? gil : 0;
 }
 
 static void describe(const struct thread_reader *reader, const struct located_thread *thread,

@@ -44,6 +44,12 @@ struct gil_buffer {
     uint64_t words[GIL_BYTES / 8];
 };
 
+/* musl waits on a word in a list node on the waiter's stack. */
+static inline bool gil_may_be_in_waiter(remote_addr futex, remote_addr stack_pointer)
+{
+    return futex - stack_pointer < NEAR_STACK_BYTES && (futex - WAITER_FUTEX_AT) % 8 == 0;
+}
+
 /* Whether a thread that waits on `futex`, with its C stack at `stack_pointer`, waits for `gil`. */
 static inline bool gil_is_waited_on(struct memory *memory, const struct runtime *runtime,
                                     remote_addr gil, remote_addr futex, remote_addr stack_pointer,
@@ -58,9 +64,9 @@ static inline bool gil_is_waited_on(struct memory *memory, const struct runtime 
     if (futex - gil < GIL_BYTES)
         return true;
 
-    /* musl waits on a word in a list node on the waiter's stack. The condition variable points to
-     * both ends of the list, and a thread that has just begun to wait is at one of them. */
-    if (futex - stack_pointer >= NEAR_STACK_BYTES ||
+    /* The condition variable points to both ends of musl's list, and a thread that has just begun
+     * to wait is at one of them. */
+    if (!gil_may_be_in_waiter(futex, stack_pointer) ||
         !memory_read(memory, gil, buffer->words, sizeof(buffer->words)))
         return false;
     for (int i = 0; i < GIL_BYTES / 8; i++)
@@ -78,7 +84,7 @@ static inline bool gil_has_waiter(struct memory *memory, const struct runtime *r
     struct gil_buffer buffer;
     if (gil_is_waited_on(memory, runtime, gil, futex, stack_pointer, &buffer))
         return true;
-    if (futex - stack_pointer >= NEAR_STACK_BYTES)
+    if (!gil_may_be_in_waiter(futex, stack_pointer))
         return false;
     remote_addr node = futex - WAITER_FUTEX_AT;
     for (int i = 0; i < MAX_WAITERS; i++) {

@@ -28,10 +28,18 @@ struct label_node {
     labels_id rest;
 };
 
+/* Each request makes a few new sets of labels, and a hash table would miss the caches for each. So
+ * a set lists the first sets that extend it, and a string the first that have only that value. Only
+ * the others are hashed. */
+struct listed_labels {
+    labels_id ids[2];
+};
+
 /* stb_ds keeps entries in order of insertion while none is deleted, so an index is an id. */
 struct tables {
     struct {
         char *key;
+        struct listed_labels listed;
     } * strings;
     struct {
         struct frame key;
@@ -50,6 +58,7 @@ struct tables {
     } * label_keys;
     struct {
         struct label_node key;
+        struct listed_labels listed;
     } * labels; /* stb_ds array; an id is an index, plus 1 */
     struct key_index label_index;
     size_t size_bytes;
@@ -112,7 +121,7 @@ bool tables_are_frozen(const struct tables *tables)
 
 static string_id append_string(struct tables *tables, const char *text)
 {
-    __typeof__(*tables->strings) entry = {(char *)text};
+    __typeof__(*tables->strings) entry = {.key = (char *)text};
     shputs(tables->strings, entry);
     tables->size_bytes += STRING_BYTES + strlen(text);
     return (string_id)shlen(tables->strings) - 1;
@@ -267,16 +276,29 @@ static ptrdiff_t add_label_key(struct tables *tables, struct label_key key)
 labels_id tables_add_label(struct tables *tables, struct label label)
 {
     ptrdiff_t key_index = add_label_key(tables, label.key);
-    __typeof__(*tables->labels) entry = {{(uint32_t)key_index, label.value, label.rest}};
-    ptrdiff_t index = key_index_find(&tables->label_index, tables->labels, &entry.key);
+    __typeof__(*tables->labels) entry = {.key = {(uint32_t)key_index, label.value, label.rest}};
+    struct listed_labels *listed =
+        label.rest ? &tables->labels[label.rest - 1].listed : &tables->strings[label.value].listed;
+    size_t count = 0;
+    for (; count < COUNT_OF(listed->ids) && listed->ids[count]; count++)
+        if (memcmp(&tables->labels[listed->ids[count] - 1].key, &entry.key, sizeof(entry.key)) == 0)
+            return listed->ids[count];
+    bool is_hashed = count == COUNT_OF(listed->ids);
+    ptrdiff_t index =
+        is_hashed ? key_index_find(&tables->label_index, tables->labels, &entry.key) : -1;
     if (index >= 0)
         return (labels_id)index + 1;
     if (tables->is_frozen)
         return label.rest;
+
+    labels_id id = (labels_id)arrlen(tables->labels) + 1;
+    if (!is_hashed)
+        listed->ids[count] = id;
     arrput(tables->labels, entry);
-    key_index_add(&tables->label_index, tables->labels, arrlenu(tables->labels) - 1);
+    if (is_hashed)
+        key_index_add(&tables->label_index, tables->labels, id - 1);
     tables->size_bytes += LABEL_BYTES;
-    return (labels_id)arrlen(tables->labels);
+    return id;
 }
 
 const char *tables_keep(struct tables *tables, const char *text)

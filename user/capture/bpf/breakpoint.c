@@ -39,7 +39,6 @@ static int open_for_thread(int tid, uint32_t type, remote_addr address, int prog
         .bp_addr = address,
         .bp_len = sizeof(long),
         .sample_period = 1,
-        .disabled = 1,
         .exclude_kernel = 1,
         .inherit = 1,
         .inherit_thread = 1,
@@ -47,8 +46,7 @@ static int open_for_thread(int tid, uint32_t type, remote_addr address, int prog
     };
     /* Where a child process inherits it, the program finds no target or no hook at its traps. */
     int fd = perf_open(attributes, tid, -1);
-    if (fd < 0 || (ioctl(fd, PERF_EVENT_IOC_SET_BPF, program_fd) == 0 &&
-                   ioctl(fd, PERF_EVENT_IOC_ENABLE, 0) == 0))
+    if (fd < 0 || ioctl(fd, PERF_EVENT_IOC_SET_BPF, program_fd) == 0)
         return fd;
     close(fd);
     return -1;

@@ -117,11 +117,11 @@ static void observe_batch(struct bpf_target *target, struct page_cache *pages,
         names = names_read(target->process, &target->runtime, &target->thread_names, pages, threads,
                            count);
     struct thread_status before[BATCH_THREADS] = {0};
-    for (size_t i = 0; i < count; i++) {
-        bool is_there = thread_status_read_asleep(target->process, threads[i].tid, &before[i]);
-        if (names && (!is_there || process_has_exited(target->process)))
+    for (size_t i = 0; i < count; i++)
+        if (!thread_status_read_asleep(target->process, threads[i].tid, &before[i]) && names)
             free(TAKE(names[i]));
-    }
+    if (names && process_has_exited(target->process))
+        strings_cleanup(&names);
 
     AUTO(request_scanner) struct request_scanner *scanner = scanner_for(target);
     AUTO(stack_code)
