@@ -6,14 +6,13 @@ from harness import Effort, Verdict, print_table, print_targets
 from loss import Estimate, Pairs, estimate, p99_added, take_pairs, throughput_lost
 from profilers import AUSTIN, CPYTHON, OURS, PY_SPY, Profiler
 from services import SERVICES, Service
-from switches import NONE, Floor, Pyroscope, ours, peer
+from switches import NONE, SCHEDULER, Floor, Pyroscope, ours, peer
 
 CPU_MODE = OURS.with_flags("-s", "--mode", "cpu")
 EVERYTHING = OURS.with_flags("-s", "--idle", "--requests", "--native").with_recording()
 LIMITS = {CPU_MODE: 0.005, EVERYTHING: 0.02}
 EXACT_PAUSES = CPU_MODE.with_recording()
 LIKE_PY_SPY = OURS.with_flags("-s", "--idle", "--native")
-SCHEDULER = "sched_switch", "sched_waking"
 HOOKS = *SCHEDULER, "sock_send_length", "sock_recv_length"
 # Each with its floor, and its weight in the time that is shared out.
 OUR_ROWS = [

@@ -1,108 +1,74 @@
-"""What wall mode costs two threads that do little but wake each other."""
+"""What wall mode costs two threads that do little but wake each other, by the method of loss.py."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import median
 
-import usage
-from harness import (
-    TOOLS,
-    WORKLOADS,
-    Effort,
-    Target,
-    print_table,
-    print_targets,
-    python,
-    running,
-    spread,
-)
-from profilers import OURS, PY_SPY, Profiler, attached
+from harness import TOOLS, WORKLOADS, Effort, print_table, print_targets, python, running
+from loss import estimate, take_pairs, throughput_lost
+from profilers import OURS, PY_SPY, Profiler
+from services import Service
+from switches import NONE, SCHEDULER, Floor, ours, peer
 
-VERSION = "3.13"
-RATE_HZ = 100
 DEPTH = 50
 SWITCHES_PER_S = 50_000
+ROUNDS_PER_STEP = 25
+LIMIT = 0.03
 
-FLOOR = Profiler("empty BPF programs", lambda *_: [TOOLS / "empty_switches"], "attached")
+EMPTY = Floor("empty BPF programs on the timers, switches and wake-ups", SCHEDULER)
+BARE = Profiler(
+    "floor: a bare record of each switch",
+    lambda pid, hz, out: [TOOLS / "bare_switches", TOOLS / "switch_records.o", pid],
+    "attached",
+)
 WALL = OURS.with_flags("--idle")
-LINE_UP = (FLOOR, WALL, PY_SPY.with_flags("--idle"))
-WARM_UP_S = 1.2  # in which pybpfprof finds the game too fast for its GC breakpoint
+PEER = PY_SPY.with_flags("--idle")
 
 
 @dataclass(frozen=True)
-class Game:
-    lost_share: float
-    cpu_share: float
-    switches_per_s: float  # with no profiler
-    bpf_us_per_switch: float  # 0 outside usage.bpf_statistics()
+class Game(Service):
+    counts_to: int = 0  # in each round
+
+    def play(self, rounds: int) -> dict[str, float]:
+        self.server.send(f"0 0 {self.counts_to} {rounds}")
+        score: dict[str, float] = json.loads(self.server.receive())
+        return score
+
+    def work(self, count: int) -> list[float]:
+        return [self.play(count * ROUNDS_PER_STEP)["played_ns"] / 1e9 / count] * count
+
+    def switch_s(self) -> float:
+        return median(1 / self.play(2000)["switches_per_s"] for _ in range(5))
 
 
-def play(target: Target, seconds: float, work: int) -> dict[str, float]:
-    target.send(f"{seconds} 0 {work}")
-    score: dict[str, float] = json.loads(target.receive())
-    return score
-
-
-def pace(target: Target) -> int:
-    """The work in each round that slows the game to SWITCHES_PER_S."""
-
-    def switch_s(work: int) -> float:
-        return median(1 / play(target, 0.1, work)["switches_per_s"] for _ in range(5))
-
-    # Counting to 256 allocates nothing, so the time is not proportional to the work.
-    bare_s, work = switch_s(0), 1500
+def paced(game: Game) -> Game:
+    """With the work in each round that slows it to SWITCHES_PER_S."""
+    bare_s = game.switch_s()
     if bare_s >= 1 / SWITCHES_PER_S:
-        return 0
+        return game
+    # Counting to 256 allocates nothing, so the time is not proportional to the work.
+    game = replace(game, counts_to=1500)
     for _ in range(3):
-        work = max(1, round(work * (1 / SWITCHES_PER_S - bare_s) / abs(switch_s(work) - bare_s)))
-    return work
-
-
-def watch_game(profiler: Profiler, target: Target, seconds: float, work: int) -> Game:
-    alone = play(target, seconds, work)
-    with attached(profiler, target.pid, RATE_HZ) as session:
-        play(target, WARM_UP_S if profiler is WALL else 0.1, work)
-        cpu_before_s, bpf_before_s = usage.cpu_s(session.pid), usage.bpf_run_time_s(session.pid)
-        watched = play(target, seconds, work)
-        played_s = watched["played_ns"] / 1e9
-        cpu_share = (usage.cpu_s(session.pid) - cpu_before_s) / played_s
-        bpf_share = (usage.bpf_run_time_s(session.pid) - bpf_before_s) / played_s
-        session.stop()
-        if profiler is not FLOOR:
-            session.samples_in("rally")
-    usual = (alone["rounds_per_s"] + play(target, seconds, work)["rounds_per_s"]) / 2
-    return Game(
-        lost_share=1 - watched["rounds_per_s"] / usual,
-        cpu_share=cpu_share,
-        switches_per_s=alone["switches_per_s"],
-        bpf_us_per_switch=1e6 * bpf_share / watched["switches_per_s"],
-    )
+        factor = (1 / SWITCHES_PER_S - bare_s) / abs(game.switch_s() - bare_s)
+        game = replace(game, counts_to=max(1, round(game.counts_to * factor)))
+    return game
 
 
 def run(effort: Effort) -> None:
-    results: dict[Profiler, list[Game]] = {profiler: [] for profiler in LINE_UP}
-    with running([python(VERSION), WORKLOADS / "ping_pong.py", DEPTH]) as target:
-        work = pace(target)
-        for _ in range(effort.rounds):
-            for profiler, games in results.items():
-                games.append(watch_game(profiler, target, effort.window_s, work))
-        with usage.bpf_statistics():
-            floor, wall = (watch_game(p, target, effort.window_s, work) for p in (FLOOR, WALL))
-    rows = [
-        (
-            profiler.name,
-            spread((g.switches_per_s for g in games), 0),
-            spread(100 * g.lost_share for g in games),
-            spread(100 * g.cpu_share for g in games),
-        )
-        for profiler, games in results.items()
-    ]
-    header = ("profiler", "switches a second without it", "throughput lost, %", "own CPU, %")
-    print_table("Ping-pong", header, rows)
-    print(
-        f"\nBPF run time: {wall.bpf_us_per_switch:.2f} µs a switch, "
-        f"and {floor.bpf_us_per_switch:.2f} for the empty programs."
-    )
-    lost = median(g.lost_share for g in results[WALL])
-    claim = f"{SWITCHES_PER_S:,} switches a second: under 3% lost"
-    print_targets("Target for context switches", [(claim, f"{lost:.1%}", lost < 0.03)])
+    seconds = 1.5 * effort.rounds
+    with running([python("3.13"), WORKLOADS / "ping_pong.py", DEPTH]) as target:
+        game = paced(Game(target, "rally"))
+        pairs = {"none, as a control": take_pairs(game, NONE, seconds / 2)}
+        with EMPTY.switch(game) as switch:
+            pairs[EMPTY.name] = take_pairs(game, switch, seconds)
+        for profiler in (BARE, WALL):
+            with ours(profiler, game) as (switch, _):
+                pairs[profiler.name] = take_pairs(game, switch, seconds)
+        pairs[PEER.name] = take_pairs(game, peer(PEER, game), seconds)
+        title = f"Ping-pong, at {1 / game.switch_s():,.0f} switches a second"
+    losses = {name: estimate(throughput_lost, each) for name, each in pairs.items()}
+    rows = [(name, str(loss), str(len(pairs[name]))) for name, loss in losses.items()]
+    print_table(title, ("profiler", "throughput lost, %", "pairs"), rows)
+    claim = f"{SWITCHES_PER_S:,} switches a second: under {LIMIT:.0%} lost"
+    measured = f"{losses[WALL.name]}; its floor is {losses[BARE.name]}"
+    print_targets("Target for switches", [(claim, measured, losses[WALL.name].high < LIMIT)])

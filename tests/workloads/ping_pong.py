@@ -1,8 +1,9 @@
 """Two threads pass a byte to and fro as fast as they can, and one of them rests now and then.
 
 Usage: ping_pong.py [DEPTH]
-Prints its pid. For each line "SECONDS [REST [WORK]]" on stdin it plays for that long and prints
-JSON. It sleeps REST seconds after each 2,000 rounds, and counts to WORK in each round.
+Prints its pid. For each line "SECONDS [REST [WORK [ROUNDS]]]" on stdin it plays for that long,
+at least one rally of ROUNDS, and prints JSON. It sleeps REST seconds after each rally, and counts
+to WORK in each round.
 """
 
 import json
@@ -21,8 +22,8 @@ def echo():
         os.write(pong_in, os.read(ping_out, 1))
 
 
-def rally(work):
-    for _ in range(2000):
+def rally(work, rounds):
+    for _ in range(rounds):
         for _ in range(work):
             pass
         os.write(ping_in, b".")
@@ -40,17 +41,17 @@ def switches():
     return usage.ru_nvcsw + usage.ru_nivcsw
 
 
-def play(seconds, rest_seconds=0, work=0):
+def play(seconds, rest_seconds=0, work=0, rounds=2000):
     rallies = rested = 0
     switches_before = switches()
     start = time.monotonic()
-    while time.monotonic() - start < seconds:
-        rally(int(work))
+    while not rallies or time.monotonic() - start < seconds:
+        rally(int(work), int(rounds))
         rallies += 1
         rested += rest(rest_seconds) if rest_seconds else 0
     took = time.monotonic() - start
     return {
-        "rounds_per_s": rallies * 2000 / took,
+        "rounds_per_s": rallies * rounds / took,
         "switches_per_s": (switches() - switches_before) / took,
         "played_ns": took * 1e9,
         "rested_ns": rested * 1e9,
