@@ -6,10 +6,11 @@ import os
 import shlex
 from typing import Any, NamedTuple
 
+from pybpfprof._pytest_tasks import tasks_by_test
+
 LEAST_SECONDS = 0.05  # a shorter test has too few samples to explain it
 NOTABLE_PERCENT = 10
 MAX_PLACES = 3
-MAX_TASK_PLACES = 5
 MAX_NAME_BYTES = 252  # the program cuts a longer id
 
 _DEEDS = {
@@ -22,6 +23,7 @@ _DEEDS = {
     "command": "waited for a child process",
     "workers": "waited for another thread or process",
 }
+_IN_LOOP = "waited in an event loop"
 _DELAYS = {"gil_wait": "waited for the GIL", "runnable": "waited for a CPU"}
 
 
@@ -48,7 +50,7 @@ def _reason(place: dict[str, Any]) -> str:
     if place["state"] in _DELAYS:
         return _DELAYS[place["state"]]
     if place["waits_for"] == "tasks":
-        return "waited in an event loop, for its tasks"
+        return _IN_LOOP
     deed = _DEEDS.get(place["waits_for"] or place["state"], "waited")
     if place["peer"]:
         deed = f"waited for {printable(place['peer'])}"
@@ -74,7 +76,9 @@ def _shares(endpoint: dict[str, Any]) -> list[tuple[float, str]]:
     return shares
 
 
-def _explain(test: Duration, endpoint: dict[str, Any] | None) -> list[str]:
+def _explain(
+    test: Duration, endpoint: dict[str, Any] | None, tasks: list[dict[str, Any]]
+) -> list[str]:
     heading = f"{test.seconds:6.2f} s  {printable(test.name)}"
     if 100 * test.fixture_seconds >= NOTABLE_PERCENT * test.seconds:
         heading += f"  ({test.fixture_seconds:.2f} s in fixtures)"
@@ -85,34 +89,46 @@ def _explain(test: Duration, endpoint: dict[str, Any] | None) -> list[str]:
             heading,
             "          has a long id that begins like another's, so they were added up",
         ]
-    return [heading, *(f"{percent:13.0f}%  {reason}" for percent, reason in _shares(endpoint))]
+    lines = [heading]
+    for percent, reason in _shares(endpoint):
+        lines.append(f"{percent:13.0f}%  {reason}")
+        if reason == _IN_LOOP and tasks:
+            lines += _task_lines(test, tasks)
+            tasks = []
+    return lines
 
 
-def _task_lines(tasks: list[dict[str, Any]]) -> list[str]:
-    """A task does not have its test's label, so these are of all tests."""
+def _task_lines(test: Duration, tasks: list[dict[str, Any]]) -> list[str]:
+    least_seconds = test.seconds * NOTABLE_PERCENT / 100
+    tasks = [each for each in tasks if each["place"] and each["time_s"] >= least_seconds]
+    # A plugin that runs async tests has a task of its own, which only waits for the test.
+    own = [each for each in tasks if "-packages" + os.sep not in each["place"]["file"]]
     lines = []
-    for task in [each for each in tasks if each["place"]][:MAX_TASK_PLACES]:
+    for task in (own or tasks)[:MAX_PLACES]:
         place = task["place"]
         text = f"{place['function']} ({os.path.basename(place['file'])}:{place['line']})"
         text += f" calling {place['calls']}" if place["calls"] else ""
-        lines.append(f"{task['time_s']:6.2f} s  {printable(text)}")
-    return ["", "Where tasks awaited, in the whole run:", *lines] if lines else []
+        lines.append(f"{'':16}tasks awaited for {task['time_s']:.2f} s in {printable(text)}")
+    return lines
 
 
-def slowest_lines(slowest: list[Duration], summary: dict[str, Any]) -> list[str]:
+def _awaits_tasks(endpoint: dict[str, Any]) -> bool:
+    return any(each["waits_for"] == "tasks" for each in _main_places(endpoint))
+
+
+def slowest_lines(slowest: list[Duration], summary: dict[str, Any], recording: str) -> list[str]:
     tests = [test for test in slowest if test.seconds >= LEAST_SECONDS]
     if not tests:
         return [f"No test that finished took {LEAST_SECONDS} s or more."] if slowest else []
     endpoints = {each["name"]: each for each in summary["endpoints"]}
+    names = [recorded_name(test.name) for test in tests]
+    tasks = tasks_by_test(
+        recording, [name for name in names if name in endpoints and _awaits_tasks(endpoints[name])]
+    )
     lines = ["Slowest tests, and where their time went:"]
-    awaits_tasks = False
     for test in tests:
-        endpoint = endpoints.get(recorded_name(test.name))
-        lines += _explain(test, endpoint)
-        if endpoint:
-            awaits_tasks |= any(each["waits_for"] == "tasks" for each in _main_places(endpoint))
-    if awaits_tasks:
-        lines += _task_lines(summary["tasks"] or [])
+        name = recorded_name(test.name)
+        lines += _explain(test, endpoints.get(name), tasks.get(name, []))
     return [*lines, ""]
 
 

@@ -47,9 +47,12 @@ class _Recorder:
     def __init__(self, settings: Settings) -> None:
         """Returns once sampling has begun."""
         self._summary = os.path.join(settings.directory, "summary.json")
+        recordings = [path for path in settings.outputs if path.endswith(".pybpf")]
+        self._recording = [*recordings, os.path.join(settings.directory, "run.pybpf")][0]
+        self._working_files = [self._summary] if recordings else [self._summary, self._recording]
         command = [_program.path(), "record", "--for-block=pytest", f"--pid={settings.pid}"]
         command += ["--requests", "--subprocesses", *settings.options]
-        command += [f"--output={path}" for path in (*settings.outputs, self._summary)]
+        command += [f"--output={path}" for path in (*settings.outputs, *self._working_files)]
         self._profiler = _block.Profiler()
         try:
             self._profiler.start(command)
@@ -68,11 +71,11 @@ class _Recorder:
         summary: dict[str, Any] = {"endpoints": []}
         lines = []
         if self._summary in written:
-            written.remove(self._summary)
             with open(self._summary, encoding="utf-8") as file:
                 summary = json.load(file)
-            lines = slowest_lines(slowest, summary)
-        return lines + failure + closing_lines(written, slowest, summary)
+            lines = slowest_lines(slowest, summary, self._recording)
+        outputs = [path for path in written if path not in self._working_files]
+        return lines + failure + closing_lines(outputs, slowest, summary)
 
 
 class _Pytest:

@@ -63,7 +63,7 @@ def entry(project, name):
 
 def test_the_same_tests_pass_and_the_path_is_not_taken_for_a_value(project):
     assert project.status == 1
-    assert " 1 failed, 11 passed in " in project.output
+    assert " 1 failed, 12 passed in " in project.output
 
 
 @pytest.mark.parametrize("name", REASONS)
@@ -72,10 +72,13 @@ def test_a_slow_test_has_its_reason_and_its_line(project, name):
     assert re.search(pattern, entry(project, f"test_{name}")), project.output
 
 
-def test_an_async_test_leads_to_the_line_that_awaited(project):
-    assert "waited in an event loop" in entry(project, "test_awaits")
-    tasks = project.output.partition("Where tasks awaited")[2]
-    assert f"fetch ({line_of('slow', 'awaits')}) calling sleep" in tasks, project.output
+@pytest.mark.parametrize(("name", "function"), [("awaits", "fetch"), ("polls", "poll")])
+def test_an_async_test_has_the_line_that_its_own_task_awaited(project, name, function):
+    first = re.search(
+        r"in an event loop\n +tasks awaited .* s in (.*)", entry(project, f"test_{name}")
+    )
+    assert first, project.output
+    assert first[1] == f"{function} ({line_of('slow', name)}) calling sleep"
 
 
 def test_time_in_fixtures_is_pointed_out(project):

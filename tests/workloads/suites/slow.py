@@ -61,6 +61,14 @@ def test_awaits():
     asyncio.run(fetch())
 
 
+async def poll():
+    await asyncio.sleep(2 * SECONDS)  # polls
+
+
+def test_polls():
+    asyncio.run(poll())
+
+
 @pytest.fixture
 def database():
     time.sleep(SECONDS)  # prepares
