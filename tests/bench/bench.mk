@@ -1,7 +1,7 @@
 # `make bench` runs them all. BENCH="cost attach" picks some; QUICK=1 only shows that they work.
 
-BENCH_TOOLS := $(addprefix $(BUILD)/bench/,empty_ticks bare_switches embedded_python long_recording read_recording library.so detached.so \
-	least_start empty.o walker.o switch_records.o)
+BENCH_TOOLS := $(addprefix $(BUILD)/bench/,empty_ticks bare_walks embedded_python long_recording read_recording library.so detached.so \
+	least_start empty.o walker.o bare_walks.o)
 
 .PHONY: run-bench
 
@@ -23,9 +23,9 @@ $(BUILD)/bpf/bench/%.bpf.o: tests/bench/bpf/%.bpf.c
 	$(CLANG) $(BPF_CFLAGS) -DWITHOUT_EXTRAS -MD -MP -c -o $@ $<
 
 $(BUILD)/bench/empty.o: $(BUILD)/bpf/bench/empty.bpf.o
-$(BUILD)/bench/switch_records.o: $(BUILD)/bpf/bench/switch_records.bpf.o
+$(BUILD)/bench/bare_walks.o: $(BUILD)/bpf/bench/bare_walks.bpf.o
 $(BUILD)/bench/walker.o: $(BUILD)/bpf/bench/walker.bpf.o \
 	$(patsubst %,$(BUILD)/bpf/plain/%.bpf.o,thread stack code lifecycle)
-$(BUILD)/bench/empty.o $(BUILD)/bench/walker.o $(BUILD)/bench/switch_records.o:
+$(BUILD)/bench/empty.o $(BUILD)/bench/walker.o $(BUILD)/bench/bare_walks.o:
 	@mkdir -p $(@D)
 	$(BPFTOOL) gen object $@ $^

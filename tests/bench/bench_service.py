@@ -6,7 +6,7 @@ from harness import Effort, Verdict, print_table, print_targets
 from loss import Estimate, Pairs, estimate, p99_added, take_pairs, throughput_lost
 from profilers import AUSTIN, CPYTHON, OURS, PY_SPY, Profiler
 from services import SERVICES, Service
-from switches import NONE, SCHEDULER, Floor, Pyroscope, ours, peer
+from switches import NONE, SCHEDULER, Floor, Pyroscope, bare_walks, ours, peer
 
 CPU_MODE = OURS.with_flags("-s", "--mode", "cpu")
 EVERYTHING = OURS.with_flags("-s", "--idle", "--requests", "--native").with_recording()
@@ -26,6 +26,7 @@ PEERS = {
     "3.13": [PY_SPY, PY_SPY.with_flags("--idle", "--native"), AUSTIN],
     "3.15": [CPYTHON.with_flags("--all-threads", "--native")],
 }
+BARE_WALKS = "floor: a bare Python walk at each wait and each query"
 PYROSCOPE = "Pyroscope, in the process"
 SECONDS_PER_ROUND = 3
 
@@ -60,6 +61,8 @@ def measure(name: str, effort: Effort) -> Results:
             with floor.switch(service) as switch:
                 results.add(floor.name, take_pairs(service, switch, weight * seconds / 2))
             results.add(profiler.name, measure_ours(profiler, service, weight * seconds))
+        bare = bare_walks(BARE_WALKS, "whole", service)
+        results.add(BARE_WALKS, measure_ours(bare, service, seconds / 2))
         for profiler in PEERS["3.13"]:
             results.add(profiler.name, take_pairs(service, peer(profiler, service), peer_s))
         results.add(PYROSCOPE, take_pairs(service, pyroscope.switch(service), peer_s))
@@ -73,6 +76,7 @@ def measure(name: str, effort: Effort) -> Results:
 def verdicts(name: str, losses: dict[str, Estimate]) -> list[Verdict]:
     """A target is met only if the whole interval meets it."""
     floors = {profiler: losses[floor.name] for profiler, floor, _ in OUR_ROWS}
+    floors[EVERYTHING] = losses[BARE_WALKS]
     found = [
         (
             f"{name}, {each.name}: under {limit:.1%}",

@@ -4,11 +4,11 @@ import json
 from dataclasses import dataclass, replace
 from statistics import median
 
-from harness import TOOLS, WORKLOADS, Effort, print_table, print_targets, python, running
+from harness import WORKLOADS, Effort, print_table, print_targets, python, running
 from loss import estimate, take_pairs, throughput_lost
-from profilers import OURS, PY_SPY, Profiler
+from profilers import OURS, PY_SPY
 from services import Service
-from switches import NONE, SCHEDULER, Floor, ours, peer
+from switches import NONE, SCHEDULER, Floor, bare_walks, ours, peer
 
 DEPTH = 50
 SWITCHES_PER_S = 50_000
@@ -16,11 +16,7 @@ ROUNDS_PER_STEP = 25
 LIMIT = 0.03
 
 EMPTY = Floor("empty BPF programs on the timers, switches and wake-ups", SCHEDULER)
-BARE = Profiler(
-    "floor: a bare record of each switch",
-    lambda pid, hz, out: [TOOLS / "bare_switches", TOOLS / "switch_records.o", pid],
-    "attached",
-)
+BARE = "floor: a bare record of each switch, with the top frame"
 WALL = OURS.with_flags("--idle")
 PEER = PY_SPY.with_flags("--idle")
 
@@ -61,7 +57,7 @@ def run(effort: Effort) -> None:
         pairs = {"none, as a control": take_pairs(game, NONE, seconds / 2)}
         with EMPTY.switch(game) as switch:
             pairs[EMPTY.name] = take_pairs(game, switch, seconds)
-        for profiler in (BARE, WALL):
+        for profiler in (bare_walks(BARE, "top", game), WALL):
             with ours(profiler, game) as (switch, _):
                 pairs[profiler.name] = take_pairs(game, switch, seconds)
         pairs[PEER.name] = take_pairs(game, peer(PEER, game), seconds)
@@ -70,5 +66,5 @@ def run(effort: Effort) -> None:
     rows = [(name, str(loss), str(len(pairs[name]))) for name, loss in losses.items()]
     print_table(title, ("profiler", "throughput lost, %", "pairs"), rows)
     claim = f"{SWITCHES_PER_S:,} switches a second: under {LIMIT:.0%} lost"
-    measured = f"{losses[WALL.name]}; its floor is {losses[BARE.name]}"
+    measured = f"{losses[WALL.name]}; its floor is {losses[BARE]}"
     print_targets("Target for switches", [(claim, measured, losses[WALL.name].high < LIMIT)])

@@ -150,6 +150,12 @@ class Floor:
             yield Switch(attachments.running, NONE.window_s)
 
 
+def bare_walks(name: str, depth: str, service: Service) -> Profiler:
+    """A floor to pass to ours(). bare_walks.c says what it does."""
+    command = [TOOLS / "bare_walks", TOOLS / "bare_walks.o", depth, *service.workers()]
+    return Profiler(name, lambda *_: command, "attached", takes_samples=False)
+
+
 def peer(profiler: Profiler, service: Service) -> Switch:
     """A stopped peer would hurry to catch up, so each window has a new one for each worker.
     Its start and the writing of its output are outside the window."""
