@@ -25,6 +25,7 @@ struct followed_task {
     remote_addr scope;          /* of the ASGI request that its frames have shown, or 0 */
     uint32_t position;          /* as in struct task_view; 0 to have it walked again */
     bool is_vacant;
+    bool has_claimed_scope; /* user space has heard of the end of each earlier task that had it */
     uint64_t moved_ns;
     uint64_t walked_ns;
 };

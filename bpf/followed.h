@@ -48,6 +48,12 @@ static inline struct followed_task *followed_at(struct loop_tasks *tasks, uint32
     return &tasks->followed[WRAP(index, MAX_FOLLOWED)];
 }
 
+static inline void set_followed_scope(struct followed_task *task, remote_addr scope)
+{
+    task->has_claimed_scope &= task->scope == scope;
+    task->scope = scope;
+}
+
 static inline uint32_t *verdict_of(struct loop_tasks *tasks, remote_addr address)
 {
     return &tasks->verdicts[WRAP(hash_mix(0, address), VERDICT_SLOTS)];

@@ -187,13 +187,15 @@ __noinline int send_request(struct scratch *scratch, const struct runtime *runti
                     (!ctx->census.greenlets || record->are_tasks_current);
     if ((!is_empty || !ctx->request.was_empty) && !send_read(scratch, ctx))
         return false;
+    /* User space takes nothing from the record of a send that a tick has overtaken. */
+    bool is_late = ctx->request.unseen_since_ns > scratch->now.time_ns;
     ctx->request.was_empty = is_empty;
     ctx->request.unseen_since_ns = scratch->now.time_ns;
     bool is_bound = record->request.kind == REQUEST_WSGI && !record->request.greenlet_frame;
     ctx->request.lasting_flag = is_bound || ctx->request.callback ? SAMPLE_SAME_REQUEST : 0;
-    note_route(scratch, runs_task
-                            ? record->are_tasks_current && record->request.kind == REQUEST_ASGI
-                            : is_bound);
+    bool is_taken_up =
+        runs_task ? record->are_tasks_current && record->request.kind == REQUEST_ASGI : is_bound;
+    note_route(scratch, is_taken_up && !is_late);
     return true;
 }
 

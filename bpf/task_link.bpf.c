@@ -61,10 +61,12 @@ static inline bool same_scope_step(uint32_t index, struct scratch *scratch,
                                    const struct layout *layout, struct loop_tasks *tasks)
 {
     const struct followed_task *task = followed_at(tasks, index);
-    if (task->scope == scratch->request.record.request.identity && !task->is_vacant &&
-        (!view_task(scratch, layout, task->ref.address) ||
-         scratch->census.view.ref.serial != task->ref.serial))
-        end_followed(scratch, tasks, index, CENSUS_ENDED);
+    if (task->scope != scratch->request.record.request.identity || task->is_vacant ||
+        (view_task(scratch, layout, task->ref.address) &&
+         scratch->census.view.ref.serial == task->ref.serial))
+        return false;
+    end_followed(scratch, tasks, index, CENSUS_ENDED);
+    scratch->census.is_whole &= task->is_vacant;
     return false;
 }
 DEFINE_LOOP(same_scope_step, MAX_FOLLOWED, struct scratch *, const struct layout *,
@@ -77,16 +79,19 @@ static inline void claim_scope(struct scratch *scratch, const struct layout *lay
 {
     struct request_record *record = &scratch->request.record;
     struct loop_tasks *tasks = find_loop_tasks(scratch);
-    int index = tasks ? find_followed(tasks, record->task.address) : -1;
-    if (!tasks || index < 0 || ctx->census.is_under_way || ctx->census.greenlets)
+    if (!tasks || ctx->census.is_under_way || ctx->census.greenlets)
         return;
     ctx->census.is_under_way = true;
-    bool is_settled =
-        record->are_tasks_current || followed_at(tasks, index)->scope == record->request.identity;
-    scratch->census.since_ns = ctx->census.unseen_since_ns ?: scratch->now.time_ns;
-    LOOP(same_scope_step, is_settled ? 0 : tasks->count, scratch, layout, tasks);
-    followed_at(tasks, index)->scope = record->request.identity;
-    record->are_tasks_current = true;
+    int index = find_followed(tasks, record->task.address);
+    if (index >= 0) {
+        struct followed_task *task = followed_at(tasks, index);
+        set_followed_scope(task, record->request.identity);
+        bool is_settled = record->are_tasks_current || task->has_claimed_scope;
+        scratch->census.is_whole = true;
+        scratch->census.since_ns = ctx->census.unseen_since_ns ?: scratch->now.time_ns;
+        LOOP(same_scope_step, is_settled ? 0 : tasks->count, scratch, layout, tasks);
+        record->are_tasks_current = task->has_claimed_scope = scratch->census.is_whole;
+    }
     ctx->census.is_under_way = false;
 }
 

@@ -47,9 +47,10 @@ __noinline int follow_task(struct scratch *scratch, struct loop_tasks *tasks, in
 
     if (task->is_vacant || task->position != view->position)
         task->moved_ns = scratch->now.time_ns;
-    task->scope = task->is_vacant ? 0 : task->scope;
+    if (task->is_vacant)
+        set_followed_scope(task, 0);
     if (finding == CENSUS_SUSPENDED && record->request.kind == REQUEST_ASGI)
-        task->scope = record->request.identity;
+        set_followed_scope(task, record->request.identity);
     task->ref = view->ref;
     task->parent = record->parent.address;
     task->greenlet_frame = view->is_greenlet ? record->request.greenlet_frame : 0;
