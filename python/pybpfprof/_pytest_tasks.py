@@ -5,32 +5,42 @@ A task does not have its test's label. So these are the tasks of the test's proc
 
 from __future__ import annotations
 
+import contextlib
 import json
 import subprocess
+from collections.abc import Iterator
 from typing import Any
 
 from pybpfprof import _program
 
 
-def _report(recording: str, *options: str) -> list[str]:
-    """The lines of its output, or none if it fails."""
+def _report(recording: str, *options: str) -> Iterator[bytes]:
+    """The lines of its output."""
     command = [_program.path(), "report", recording, "--output=-", *options]
-    result = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True)
-    return [line.decode() for line in result.stdout.splitlines()] if not result.returncode else []
+    none = subprocess.DEVNULL
+    with subprocess.Popen(command, stdin=none, stdout=subprocess.PIPE, stderr=none) as report:
+        yield from report.stdout or ()
+
+
+def _windows(recording: str, names: list[str]) -> dict[str, list[str]]:
+    """For each test, the options of `report` that select its longest run."""
+    lines = _report(recording, "--format=jsonl", *(f"--where=endpoint={name}" for name in names))
+    zero_ns = json.loads(next(lines, b""))["time_ns"]
+    runs = [json.loads(line) for line in lines if line.startswith(b'{"type":"request"')]
+    windows = {}
+    for run in sorted(runs, key=lambda run: run["duration_ns"]):
+        start, length = (run["time_ns"] - zero_ns) / 1e9, run["duration_ns"] / 1e9
+        times = f"--from={start:.6f}s", f"--to={start + length:.6f}s"
+        windows[run["endpoint"]] = [f"--process={run['pid']}", *times]
+    return windows
 
 
 def tasks_by_test(recording: str, names: list[str]) -> dict[str, list[dict[str, Any]]]:
-    """The `tasks` of the JSON summary, for each test that has one of these labels."""
-    if not names:
-        return {}
-    wheres = [f"--where=endpoint={name}" for name in names]
-    events = [json.loads(line) for line in _report(recording, "--format=jsonl", *wheres)]
-    runs = sorted((e for e in events if e["type"] == "request"), key=lambda e: e["duration_ns"])
+    """The `tasks` of the JSON summary, for each test that has one of these labels. Where the
+    recording cannot be read, the rest of the summary still holds, so there are just none."""
     found = {}
-    for name, run in {run["endpoint"]: run for run in runs}.items():
-        start_ns = run["time_ns"] - events[0]["time_ns"]
-        end_ns = start_ns + run["duration_ns"]
-        window = f"--from={start_ns / 1e9:.6f}s", f"--to={end_ns / 1e9:.6f}s"
-        lines = _report(recording, "--format=json", f"--process={run['pid']}", *window)
-        found[name] = (lines and json.loads("\n".join(lines))["tasks"]) or []
+    with contextlib.suppress(OSError, ValueError):
+        for name, window in (_windows(recording, names) if names else {}).items():
+            summary = json.loads(b"".join(_report(recording, "--format=json", *window)))
+            found[name] = summary["tasks"] or []
     return found
