@@ -12,11 +12,14 @@
 #include <unistd.h>
 
 #include "base/containers.h"
+#include "base/units.h"
 #include "bpf/bare_walks.h"
+#include "capture/bpf/ticks.h"
 #include "capture/discovery.h"
 #include "capture/thread_reader.h"
 
 enum {
+    RATE_HZ = 100,
     DRAIN_GAP_US = 200000,
 };
 
@@ -40,7 +43,7 @@ static int discard(void *context, void *record, size_t size_bytes)
     return 0;
 }
 
-static struct ring_buffer *attach(const char *path, const struct bare_targets *targets)
+static struct bpf_object *load(const char *path, const struct bare_targets *targets)
 {
     struct bpf_object *object = bpf_object__open_file(path, NULL);
     struct bpf_map *data = object ? bpf_object__find_map_by_name(object, ".data") : NULL;
@@ -51,9 +54,10 @@ static struct ring_buffer *attach(const char *path, const struct bare_targets *t
     if (bpf_object__load(object) != 0)
         return NULL;
     for (struct bpf_program *each = NULL; (each = bpf_object__next_program(object, each));)
-        if (bpf_program__autoload(each) && !bpf_program__attach(each))
+        if (bpf_program__autoload(each) && bpf_program__type(each) == BPF_PROG_TYPE_TRACING &&
+            !bpf_program__attach(each))
             return NULL;
-    return ring_buffer__new(bpf_object__find_map_fd_by_name(object, "ring"), discard, NULL, NULL);
+    return object;
 }
 
 static struct error *run_until_signalled(const char *path, bool walks, char **pids)
@@ -62,12 +66,18 @@ static struct error *run_until_signalled(const char *path, bool walks, char **pi
     targets.walks = walks;
     for (; *pids; pids++)
         TRY(add_threads((int)strtol(*pids, NULL, 10), &targets));
-    struct ring_buffer *ring = attach(path, &targets);
-    if (ring)
-        fputs("attached\n", stderr);
+    struct bpf_object *object = load(path, &targets);
+    if (!object)
+        return error_new(ERROR_FAILED, "cannot load %s: %s.", path, strerror(errno));
+    AUTO(ticks) struct ticks *ticks = NULL;
+    TRY(ticks_open(NS_PER_S / RATE_HZ, &ticks));
+    TRY(ticks_start(ticks, bpf_program__fd(bpf_object__find_program_by_name(object, "bare_tick"))));
+    struct ring_buffer *ring =
+        ring_buffer__new(bpf_object__find_map_fd_by_name(object, "ring"), discard, NULL, NULL);
+    fputs("attached\n", stderr);
     while (ring && ring_buffer__consume(ring) >= 0)
         usleep(DRAIN_GAP_US);
-    return error_new(ERROR_FAILED, "cannot run %s: %s.", path, strerror(errno));
+    return error_new(ERROR_FAILED, "cannot read the ring: %s.", strerror(errno));
 }
 
 int main(int argc, char **argv)

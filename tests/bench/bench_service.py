@@ -3,10 +3,10 @@
 from dataclasses import dataclass, field
 
 from harness import Effort, Verdict, print_table, print_targets
-from loss import Estimate, Pairs, estimate, p99_added, take_pairs, throughput_lost
-from profilers import AUSTIN, CPYTHON, OURS, PY_SPY, Profiler
-from services import SERVICES, Service
-from switches import NONE, SCHEDULER, Floor, Pyroscope, bare_walks, ours, peer
+from loss import Estimate, Pairs, estimate, measure_ours, p99_added, take_pairs, throughput_lost
+from profilers import AUSTIN, CPYTHON, OURS, PY_SPY
+from services import SERVICES
+from switches import NONE, SCHEDULER, Floor, Pyroscope, bare_walks, peer
 
 CPU_MODE = OURS.with_flags("-s", "--mode", "cpu")
 EVERYTHING = OURS.with_flags("-s", "--idle", "--requests", "--native").with_recording()
@@ -26,7 +26,7 @@ PEERS = {
     "3.13": [PY_SPY, PY_SPY.with_flags("--idle", "--native"), AUSTIN],
     "3.15": [CPYTHON.with_flags("--all-threads", "--native")],
 }
-BARE_WALKS = "floor: a bare Python walk at each wait and each query"
+BARE_WALKS = "floor: a bare Python walk at each tick, wait and query"
 PYROSCOPE = "Pyroscope, in the process"
 SECONDS_PER_ROUND = 3
 
@@ -42,14 +42,6 @@ class Results:
         untrimmed = f"{100 * throughput_lost(pairs, trimmed=0):.1f}"
         figures = str(loss), untrimmed, str(estimate(p99_added, pairs))
         self.rows.append((name, *figures, str(len(pairs)), f"{per_s:,.0f}"))
-
-
-def measure_ours(profiler: Profiler, service: Service, seconds: float) -> Pairs:
-    with ours(profiler, service) as (switch, session):
-        pairs = take_pairs(service, switch, seconds)
-        session.stop()
-        session.samples_in(service.busy_function)
-    return pairs
 
 
 def measure(name: str, effort: Effort) -> Results:

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from statistics import median
 
 from harness import WORKLOADS, Effort, print_table, print_targets, python, running
-from loss import estimate, take_pairs, throughput_lost
+from loss import estimate, measure_ours, take_pairs, throughput_lost
 from profilers import OURS, PY_SPY
 from services import Service
-from switches import NONE, SCHEDULER, Floor, bare_walks, ours, peer
+from switches import NONE, SCHEDULER, Floor, bare_walks, peer
 
 DEPTH = 50
 SWITCHES_PER_S = 50_000
@@ -58,8 +58,7 @@ def run(effort: Effort) -> None:
         with EMPTY.switch(game) as switch:
             pairs[EMPTY.name] = take_pairs(game, switch, seconds)
         for profiler in (bare_walks(BARE, "top", game), WALL):
-            with ours(profiler, game) as (switch, _):
-                pairs[profiler.name] = take_pairs(game, switch, seconds)
+            pairs[profiler.name] = measure_ours(profiler, game, seconds)
         pairs[PEER.name] = take_pairs(game, peer(PEER, game), seconds)
         title = f"Ping-pong, at {1 / game.switch_s():,.0f} switches a second"
     losses = {name: estimate(throughput_lost, each) for name, each in pairs.items()}

@@ -16,8 +16,9 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
+from profilers import Profiler
 from services import CLIENTS, Service
-from switches import Switch
+from switches import Switch, ours
 
 RESAMPLES = 400
 OWN_SHARE_S = 2
@@ -99,3 +100,11 @@ def take_pairs(service: Service, switch: Switch, seconds: float) -> Pairs:
         pairs.append((arms[False], arms[True]))
     left = 1 - own_share(service, switch)
     return [(off, replace(on, seconds=on.seconds / left)) for off, on in pairs]
+
+
+def measure_ours(profiler: Profiler, service: Service, seconds: float) -> Pairs:
+    with ours(profiler, service) as (switch, session):
+        pairs = take_pairs(service, switch, seconds)
+        session.stop()
+        session.samples_in(service.busy_function)
+    return pairs

@@ -1,4 +1,4 @@
-/* The least that gives each wait, and each query, its time and its place: the clock, the addresses
+/* The least that gives each tick, wait and query its time and its place: the clock, the addresses
  * in the frames, and a record. No code is identified, and no request or C frame is read. */
 
 #include "bpf/kernel.h"
@@ -62,14 +62,24 @@ static inline void send_words(uint64_t time_ns, uint64_t tid, uint64_t detail)
     bpf_ringbuf_output(&ring, record, sizeof(record), BPF_RB_NO_WAKEUP);
 }
 
+SEC("perf_event")
+int bare_tick(void *context)
+{
+    const struct bare_thread *thread = thread_of(current_task());
+    if (thread)
+        send_words(bpf_ktime_get_ns(), thread->tid, place_of(thread, true));
+    return 0;
+}
+
 SEC("tp_btf/sched_switch")
 int bare_switch(uint64_t *arguments)
 {
     const struct bare_thread *left = thread_of((void *)arguments[1]);
     const struct bare_thread *next = thread_of((void *)arguments[2]);
     uint64_t now_ns = left || next ? bpf_ktime_get_ns() : 0;
+    bool waits = !arguments[0] && task_state((void *)arguments[1]) != 0;
     if (left)
-        send_words(now_ns, left->tid, place_of(left, targets.walks));
+        send_words(now_ns, left->tid, place_of(left, targets.walks && waits));
     if (next)
         send_words(now_ns, next->tid, next->woken_ns);
     return 0;
