@@ -129,6 +129,7 @@ uint64_t child_watch_due_ns(const struct child_watch *watch)
 int *child_watch_look(struct child_watch *watch)
 {
     uint64_t now_ns = clock_monotonic_ns();
+    uint64_t start_cpu_ns = clock_cpu_ns();
     int *orphans = watch->orphans ? orphans_collect(watch->orphans) : NULL;
     watch->probes_left = MAX_PROBES_PER_LOOK;
     uint64_t cpu_ns = measure_all(watch, orphans);
@@ -138,7 +139,7 @@ int *child_watch_look(struct child_watch *watch)
 
     uint64_t age_ns = now_ns - watch->start_ns;
     uint64_t interval_ns = MAX(age_ns / INTERVALS_PER_AGE, LEAST_INTERVAL_NS);
-    uint64_t rest_ns = MIN((clock_monotonic_ns() - now_ns) * REST_PER_LOOK, age_ns);
+    uint64_t rest_ns = MIN((clock_cpu_ns() - start_cpu_ns) * REST_PER_LOOK, age_ns);
     watch->due_ns = now_ns + MAX(MIN(interval_ns, CALM_INTERVAL_NS), rest_ns);
     return orphans;
 }

@@ -1,7 +1,6 @@
 #include "capture/async/task_watch.h"
 
 #include <string.h>
-#include <time.h>
 
 #include "base/containers.h"
 #include "base/log.h"
@@ -250,7 +249,7 @@ static void work_on(struct task_watch *watch, struct watched *watched, enum task
                     uint64_t start_ns)
 {
     struct task_scan *scan = &watched->scans[kind];
-    clock_t used_before = clock();
+    uint64_t start_cpu_ns = clock_cpu_ns();
     if (!scan->in_pass) {
         enum task_pass pass = begin_pass(watch, watched, kind);
         scan->in_pass = scan->is_imported = pass == PASS_BEGUN;
@@ -265,7 +264,7 @@ static void work_on(struct task_watch *watch, struct watched *watched, enum task
         if (!scan->in_pass)
             adopt_pass(watch, watched->id, scan);
     }
-    scan->cost_ns += (uint64_t)(clock() - used_before) * (NS_PER_S / CLOCKS_PER_SEC);
+    scan->cost_ns += clock_cpu_ns() - start_cpu_ns;
     if (!scan->in_pass)
         scan->due_ns = clock_monotonic_ns() + gap_after(watch, scan);
 }

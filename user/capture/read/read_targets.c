@@ -222,6 +222,7 @@ static void probe(struct read_targets *targets, struct read_target *target, uint
 /* An orphan is no longer a descendant of the process that was named, but its children count. */
 static void search(struct read_targets *targets, uint64_t now_ns)
 {
+    uint64_t start_cpu_ns = clock_cpu_ns();
     for (ptrdiff_t i = hmlen(targets->items) - 1; i >= 0; i--) {
         struct read_target *target = targets->items[i].value;
         if (hmgeti(targets->items, target->ppid) >= 0)
@@ -233,7 +234,7 @@ static void search(struct read_targets *targets, uint64_t now_ns)
     }
     uint64_t share =
         targets->shared->options.selector.implied ? IMPLIED_SEARCH_TIME_SHARE : SEARCH_TIME_SHARE;
-    uint64_t interval_ns = (clock_monotonic_ns() - now_ns) * share;
+    uint64_t interval_ns = (clock_cpu_ns() - start_cpu_ns) * share;
     targets->next_search_ns =
         now_ns + MIN(MAX(interval_ns, LEAST_SEARCH_INTERVAL_NS), LAST_SEARCH_INTERVAL_NS);
 }
