@@ -59,7 +59,7 @@ def test_exec_is_followed_from_a_shell_and_into_another_version(record, flags):
     profile = record(*flags, "-r", 1000, "--", "sh", "-c", 'exec "$@"', "sh", *first, *second)
     jobs = said(profile)
     assert [p["python"] for p in profile.events["process"]] == [job["python"] for job in jobs]
-    assert total_ns(profile.under("job")) == approx_cpu_ns(*jobs, rel=0.08)
+    assert total_ns(profile.under("job")) == approx_cpu_ns(*jobs, rel=0.08), profile.end
 
 
 def test_a_wrapper_is_never_taken_for_the_python_that_it_execs(record, python):
