@@ -15,6 +15,12 @@ from truth import approx_cpu_ns
 FAMILIES = WORKLOADS / "families.py"
 
 
+def cached(name):
+    """An interpreter whose file is in memory. Ticks are lost while a new one is read from disk."""
+    interpreter(name).read_bytes()
+    return interpreter(name)
+
+
 def said(profile):
     return [json.loads(line) for line in profile.stdout.splitlines()]
 
@@ -55,7 +61,7 @@ def test_children_are_left_out_unless_asked_for(record, python):
 
 @pytest.mark.parametrize("flags", [(), ("-s",)])
 def test_exec_is_followed_from_a_shell_and_into_another_version(record, flags):
-    first, second = ([interpreter(name), FAMILIES, "then_exec"] for name in ("3.11", "3.14"))
+    first, second = ([cached(name), FAMILIES, "then_exec"] for name in ("3.11", "3.14"))
     profile = record(*flags, "-r", 1000, "--", "sh", "-c", 'exec "$@"', "sh", *first, *second)
     jobs = said(profile)
     assert [p["python"] for p in profile.events["process"]] == [job["python"] for job in jobs]
@@ -87,7 +93,7 @@ def test_wall_mode_covers_each_process_of_a_tree(record, python):
 
 
 def test_a_reused_pid_inherits_nothing(python, tmp_path):
-    turns = ["fork", "fork", interpreter("3.11"), interpreter("3.14"), "fork", interpreter("3.11")]
+    turns = ["fork", "fork", cached("3.11"), cached("3.14"), "fork", cached("3.11")]
     out = tmp_path / "out.jsonl"
     with Sandbox(tmp_path) as host:
         command = [BINARY, "record", "-s", "-r", 5000, "-o", out]
