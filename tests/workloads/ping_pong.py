@@ -51,7 +51,6 @@ def play(seconds, rest_seconds=0, work=0, rounds=2000):
         rested += rest(rest_seconds) if rest_seconds else 0
     took = time.monotonic() - start
     return {
-        "rounds_per_s": rallies * rounds / took,
         "switches_per_s": (switches() - switches_before) / took,
         "played_ns": took * 1e9,
         "rested_ns": rested * 1e9,

@@ -5,18 +5,17 @@
 void image_budget_begin(struct image_budget *budget)
 {
     budget->begun_ns = clock_monotonic_ns();
-    budget->charged_until = clock();
+    budget->charged_until_ns = clock_cpu_ns();
     budget->has_cut_search = false;
 }
 
 static void charge(struct image_budget *budget)
 {
-    clock_t now = clock();
-    if (now > budget->charged_until) {
-        uint64_t cpu_ns = (uint64_t)(now - budget->charged_until) * (NS_PER_S / CLOCKS_PER_SEC);
-        token_bucket_charge(&budget->bucket, budget->begun_ns, IMAGE_TIME_SHARE * cpu_ns);
-    }
-    budget->charged_until = now;
+    uint64_t cpu_ns = clock_cpu_ns();
+    if (cpu_ns > budget->charged_until_ns)
+        token_bucket_charge(&budget->bucket, budget->begun_ns,
+                            IMAGE_TIME_SHARE * (cpu_ns - budget->charged_until_ns));
+    budget->charged_until_ns = cpu_ns;
 }
 
 bool image_budget_allows(struct image_budget *budget)

@@ -6,7 +6,6 @@
 
 #include <stdbool.h>
 #include <stdint.h>
-#include <time.h>
 
 #include "base/error.h"
 #include "base/token_bucket.h"
@@ -21,8 +20,8 @@ enum {
 /* Zero it to start. */
 struct image_budget {
     struct token_bucket bucket;
-    uint64_t begun_ns; /* of the last search; the bucket does not refill during one */
-    clock_t charged_until;
+    uint64_t begun_ns;         /* of the last search; the bucket does not refill during one */
+    uint64_t charged_until_ns; /* by clock_cpu_ns() */
     bool has_cut_search;
 };
 
