@@ -76,6 +76,13 @@ static inline void queue_task(struct census_scratch *census, struct queued_task 
 /* Returns the index of the entry for `address`, vacant or not, or -1. */
 int find_followed(struct loop_tasks *tasks, uint64_t address);
 
+/* Returns -1 for an address that has no entry, or a vacant one. */
+static inline int find_occupied(struct loop_tasks *tasks, remote_addr address)
+{
+    int index = address ? find_followed(tasks, address) : -1;
+    return index < 0 || followed_at(tasks, index)->is_vacant ? -1 : index;
+}
+
 /* Returns the index of a new, vacant entry. It may evict another. */
 int add_followed(struct scratch *scratch, struct loop_tasks *tasks, uint64_t address);
 

@@ -53,23 +53,25 @@ __noinline uint64_t known_scope(struct scratch *scratch)
     struct loop_tasks *tasks = BIND(scratch) ? find_loop_tasks(scratch) : NULL;
     if (!scratch || !tasks)
         return 0;
-    int index = find_followed(tasks, scratch->request.record.task.address);
-    return index < 0 || followed_at(tasks, index)->is_vacant ? 0 : followed_at(tasks, index)->scope;
+    int index = find_occupied(tasks, scratch->request.record.task.address);
+    return index < 0 ? 0 : followed_at(tasks, index)->scope;
 }
 
+/* Stops past the last entry, or at one whose end could not be sent. */
 static inline bool same_scope_step(uint32_t index, struct scratch *scratch,
                                    const struct layout *layout, struct loop_tasks *tasks)
 {
+    if (index >= tasks->count)
+        return true;
     const struct followed_task *task = followed_at(tasks, index);
     if (task->scope != scratch->request.record.request.identity || task->is_vacant ||
         (view_task(scratch, layout, task->ref.address) &&
          scratch->census.view.ref.serial == task->ref.serial))
         return false;
     end_followed(scratch, tasks, index, CENSUS_ENDED);
-    scratch->census.is_whole &= task->is_vacant;
-    return false;
+    return WRAP(!task->is_vacant, 2);
 }
-DEFINE_LOOP(same_scope_step, MAX_FOLLOWED, struct scratch *, const struct layout *,
+DEFINE_LOOP(same_scope_step, MAX_FOLLOWED + 1, struct scratch *, const struct layout *,
             struct loop_tasks *)
 
 /* A new request's scope often lies where that of the last one did. Unless user space has heard that
@@ -87,10 +89,12 @@ static inline void claim_scope(struct scratch *scratch, const struct layout *lay
         struct followed_task *task = followed_at(tasks, index);
         set_followed_scope(task, record->request.identity);
         bool is_settled = record->are_tasks_current || task->has_claimed_scope;
-        scratch->census.is_whole = true;
-        scratch->census.since_ns = ctx->census.unseen_since_ns ?: scratch->now.time_ns;
-        LOOP(same_scope_step, is_settled ? 0 : tasks->count, scratch, layout, tasks);
-        record->are_tasks_current = task->has_claimed_scope = scratch->census.is_whole;
+        if (!is_settled && load_places(scratch)) {
+            scratch->census.since_ns = ctx->census.unseen_since_ns ?: scratch->now.time_ns;
+            uint32_t steps = LOOP(same_scope_step, MAX_FOLLOWED + 1, scratch, layout, tasks);
+            is_settled = steps > tasks->count;
+        }
+        record->are_tasks_current = task->has_claimed_scope = is_settled;
     }
     ctx->census.is_under_way = false;
 }
@@ -126,8 +130,7 @@ __noinline int link_request(struct scratch *scratch, const struct runtime *runti
     if (job->tid == scratch->now.tid)
         job->exec_id = 0;
     if (record->task.address && request->kind == REQUEST_ASGI) {
-        if (load_places(scratch))
-            claim_scope(scratch, &runtime->layout, ctx);
+        claim_scope(scratch, &runtime->layout, ctx);
         return 0;
     }
     if (!request->waiter || record->task.address || !load_places(scratch) ||

@@ -61,13 +61,6 @@ __noinline int follow_task(struct scratch *scratch, struct loop_tasks *tasks, in
     return is_sent;
 }
 
-/* Returns -1 for an address that has no entry, or a vacant one. */
-static inline int find_occupied(struct loop_tasks *tasks, remote_addr address)
-{
-    int index = address ? find_followed(tasks, address) : -1;
-    return index < 0 || followed_at(tasks, index)->is_vacant ? -1 : index;
-}
-
 /* A task that is followed is in the queue to be walked, unless it is there only as an ancestor. */
 static inline bool needs_walk(struct loop_tasks *tasks, int index, const struct queued_task *item,
                               const struct task_view *view)
