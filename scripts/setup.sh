@@ -391,7 +391,8 @@ setup_wine() {
     echo "setup: $cache/wine"
     (
         export WINEPREFIX=$cache/wine WINEDEBUG=-all WINEDLLOVERRIDES=mscoree,mshtml=
-        wine wineboot -i && wine winecfg -v win10 && wineserver -w
+        # tests/e2e/support/wine.py says why the addresses are not randomised.
+        setarch --addr-no-randomize sh -c 'wine wineboot -i && wine winecfg -v win10 && wineserver -w'
     ) </dev/null
     touch "$cache/wine/.ready"
 }

@@ -9,6 +9,9 @@ from pathlib import Path
 from harness import CACHE
 
 UNDER_WINE = sys.platform == "linux"
+# Debian's Wine has no preloader to reserve Windows's fixed addresses. A randomised heap lands on
+# one of them once in a few thousand starts, and Wine then exits at once.
+WINE = ["setarch", "--addr-no-randomize", "wine"]
 WINE_SETTINGS = {"WINEPREFIX": str(CACHE / "wine"), "WINEDEBUG": "-all", "LC_ALL": "C.UTF-8"}
 
 
@@ -20,7 +23,7 @@ def spell(word):
 @contextlib.contextmanager
 def started(*command, **options):
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-    words = ["wine"] * UNDER_WINE + list(map(spell, command))
+    words = WINE * UNDER_WINE + list(map(spell, command))
     options = {**pipes, "encoding": "utf-8", "env": os.environ | WINE_SETTINGS, **options}
     # Linux shares the CPUs out by session, so the profiler need not queue behind its target.
     with subprocess.Popen(words, start_new_session=True, **options) as process:
@@ -33,5 +36,5 @@ def started(*command, **options):
 def run(*command, status=0, **options):
     with started(*command, **options) as process:
         stdout, stderr = process.communicate(timeout=120)
-    assert process.returncode == status, stderr
+    assert process.returncode == status, f"status {process.returncode}: {stderr}"
     return stdout, stderr
