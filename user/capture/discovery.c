@@ -177,6 +177,11 @@ struct error *error_not_python(int pid, const char *name)
                      pid, name);
 }
 
+struct error *error_exited_early(int pid)
+{
+    return error_new(ERROR_NO_PROCESS, "process %d exited before CPython was seen in it.", pid);
+}
+
 void await_python(const struct process *process, uint64_t *until_ns)
 {
     AUTO(heap) char *name = process_name(process);

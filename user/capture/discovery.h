@@ -21,6 +21,9 @@ bool discover_tasks(struct process *process, const struct runtime *runtime, stru
  */
 struct error *error_not_python(int pid, const char *name);
 
+/* The error for a process that ended too soon to tell. */
+struct error *error_exited_early(int pid);
+
 /* Tells the user that a process gets a few seconds to load CPython. */
 void await_python(const struct process *process, uint64_t *until_ns);
 

@@ -7,6 +7,7 @@ import pwd
 import resource
 import signal
 import termios
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -103,6 +104,17 @@ def test_a_command_that_never_runs_python_fails_and_leaves_no_file():
     assert "Python" in result.stderr
     assert "sh exited with status 3" in result.stderr
     assert os.listdir() == []
+
+
+def test_a_command_that_ends_while_it_is_examined_is_still_said_to_lack_cpython():
+    # About one run in a hundred meets that moment.
+    def message(_):
+        return run(
+            "record", "--backend", "read", "--jsonl", "-o", "-", "--", "true", status=1
+        ).stderr
+
+    with ThreadPoolExecutor(4) as pool:
+        assert [text for text in pool.map(message, range(400)) if "CPython" not in text] == []
 
 
 FAILURES = [

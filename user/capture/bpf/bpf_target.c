@@ -107,6 +107,9 @@ static void find_runtime(struct bpf_target *target)
     if (!programs_has_exec_id(target->shared->programs, (uint32_t)process_pid(target->process),
                               target->exec_id))
         return;
+    /* An earlier refusal says more than that the process has ended since. */
+    if (target->refusal && refusal && refusal->kind == ERROR_NO_PROCESS)
+        return;
     error_free(target->refusal);
     target->refusal = TAKE(refusal);
     if (target->refusal || found.state == RUNTIME_ABSENT) {

@@ -167,8 +167,13 @@ static void note_why_no_python(struct bpf_targets *targets, const struct bpf_tar
         (!refusal && known && known->kind != ERROR_NOT_PYTHON))
         return;
     error_free(targets->why_no_python);
-    targets->why_no_python = refusal ? error_new(refusal->kind, "%s", refusal->message)
-                                     : error_not_python(process_pid(target->process), target->name);
+    int pid = process_pid(target->process);
+    if (!refusal)
+        targets->why_no_python = error_not_python(pid, target->name);
+    else if (refusal->kind == ERROR_NO_PROCESS)
+        targets->why_no_python = error_exited_early(pid);
+    else
+        targets->why_no_python = error_new(refusal->kind, "%s", refusal->message);
 }
 
 static void drop(struct bpf_targets *targets, struct bpf_target *target, uint64_t time_ns)

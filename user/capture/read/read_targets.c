@@ -210,6 +210,10 @@ static void probe(struct read_targets *targets, struct read_target *target, uint
     struct error *why = examine(targets, target, &python);
     if (why ? why->kind == ERROR_NOT_PYTHON : python.state == RUNTIME_NOT_STARTED)
         follow_delegate(targets, target);
+    if (why && why->kind == ERROR_NO_PROCESS) {
+        error_free(why);
+        why = error_exited_early(process_pid(target->process));
+    }
     if (why) {
         note_failure(targets, target, why);
         return;
@@ -289,9 +293,7 @@ struct error *read_targets_poll(struct read_targets *targets, uint64_t now_ns)
         if (process_has_exited(target->process)) {
             int pid = process_pid(target->process);
             if (!targets->why_no_python)
-                note_failure(targets, target,
-                             error_new(ERROR_NO_PROCESS,
-                                       "process %d exited before CPython was seen in it.", pid));
+                note_failure(targets, target, error_exited_early(pid));
             end_image(targets, target, now_ns);
             read_target_free(target);
             (void)hmdel(targets->items, pid);
