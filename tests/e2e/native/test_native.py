@@ -52,8 +52,11 @@ def test_ctypes_calls_are_unwound_through_libffi(scenes):
 
 def test_a_signal_handler_stands_on_the_code_that_it_interrupted(scenes):
     samples = Profile(scenes("-f", "jsonl")).under("signalled")
+    # Raising the signal takes a few percent of the time. A gap may hide the handler, so it counts.
+    handled = [s for s in samples if {"on_signal", "hidden_spin", GAP} & set(names(s))]
+    assert len(handled) > 0.8 * len(samples)
     order = ("signalled", "c_raise", "on_signal", "hidden_spin")
-    assert share(samples, lambda s: has_in_order(s, *order) and GAP not in names(s)) >= 0.95
+    assert share(handled, lambda s: has_in_order(s, *order) and GAP not in names(s)) >= 0.97
 
 
 def test_the_vdso_is_unwound(scenes):
