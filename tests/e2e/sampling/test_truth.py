@@ -161,9 +161,10 @@ LAUNCHERS = {
 
 def outrank_other_tests():
     """A command runs on while its interpreter is sought, so the profiler must not queue for a CPU.
-    The command does not inherit the priority."""
+    The command does not inherit the priority. With a higher one, loading the BPF programs would
+    keep another test's profiler off its CPU for up to 100 ms."""
     os.sched_setscheduler(0, os.SCHED_OTHER | os.SCHED_RESET_ON_FORK, os.sched_param(0))
-    os.setpriority(os.PRIO_PROCESS, 0, -20)
+    os.setpriority(os.PRIO_PROCESS, 0, -5)
 
 
 @pytest.mark.parametrize("launcher", LAUNCHERS)
