@@ -98,18 +98,22 @@ def _explain(
     return lines
 
 
+def _place_text(place: dict[str, Any]) -> str:
+    text = f"{place['function']} ({os.path.basename(place['file'])}:{place['line']})"
+    return printable(f"{text} calling {place['calls']}" if place["calls"] else text)
+
+
 def _task_lines(test: Duration, tasks: list[dict[str, Any]]) -> list[str]:
-    least_seconds = test.seconds * NOTABLE_PERCENT / 100
-    tasks = [each for each in tasks if each["place"] and each["time_s"] >= least_seconds]
+    tasks = [each for each in tasks if each["place"]]
     # A plugin that runs async tests has a task of its own, which only waits for the test.
-    own = [each for each in tasks if "-packages" + os.sep not in each["place"]["file"]]
-    lines = []
-    for task in (own or tasks)[:MAX_PLACES]:
-        place = task["place"]
-        text = f"{place['function']} ({os.path.basename(place['file'])}:{place['line']})"
-        text += f" calling {place['calls']}" if place["calls"] else ""
-        lines.append(f"{'':16}tasks awaited for {task['time_s']:.2f} s in {printable(text)}")
-    return lines
+    tasks = [each for each in tasks if "-packages" + os.sep not in each["place"]["file"]] or tasks
+    least_seconds = test.seconds * NOTABLE_PERCENT / 100
+    main = tasks[:1] + [each for each in tasks[1:MAX_PLACES] if each["time_s"] >= least_seconds]
+    waits = [(each["time_s"], _place_text(each["place"])) for each in main]
+    rest_seconds = sum(each["time_s"] for each in tasks[len(main) :])
+    if rest_seconds >= least_seconds:
+        waits.append((rest_seconds, "other lines"))
+    return [f"{'':16}tasks awaited for {seconds:.2f} s in {text}" for seconds, text in waits]
 
 
 def _awaits_tasks(endpoint: dict[str, Any]) -> bool:

@@ -13,6 +13,9 @@ from typing import Any
 
 from pybpfprof import _program
 
+LONGEST_SCAN_GAP_NS = 500_000_000  # unless a test run has many thousands of tasks
+ROUNDING_NS = 1000  # of the times in options
+
 
 def _report(recording: str, *options: str) -> Iterator[bytes]:
     """The lines of its output."""
@@ -22,17 +25,37 @@ def _report(recording: str, *options: str) -> Iterator[bytes]:
         yield from report.stdout or ()
 
 
-def _windows(recording: str, names: list[str]) -> dict[str, list[str]]:
-    """For each test, the options of `report` that select its longest run."""
+def _times(zero_ns: int, from_ns: int, to_ns: int) -> list[str]:
+    return [f"--from={(from_ns - zero_ns) / 1e9:.6f}s", f"--to={(to_ns - zero_ns) / 1e9:.6f}s"]
+
+
+def _first_scan_ns(recording: str, zero_ns: int, run: dict[str, Any]) -> int:
+    """When a scan first found a new wait in this run of a test. Until then, the recording still
+    has the waits that the last scan found, which are those of the test before."""
+    start_ns: int = run["time_ns"]
+    limit_ns: int = start_ns + min(run["duration_ns"], LONGEST_SCAN_GAP_NS)
+    lines = _report(recording, "--format=jsonl", *_times(zero_ns, start_ns - ROUNDING_NS, limit_ns))
+    events = (json.loads(line) for line in lines if line.startswith(b'{"type":"task"'))
+    waits = [
+        (event["time_ns"], (event["task"], str(event["stack"])))
+        for event in events
+        if event["pid"] == run["pid"]
+    ]
+    earlier = {wait for time_ns, wait in waits if time_ns < start_ns}
+    return min((time_ns for time_ns, wait in waits if wait not in earlier), default=limit_ns)
+
+
+def _windows(recording: str, names: list[str]) -> Iterator[tuple[str, list[str]]]:
+    """Each test, with the options of `report` that select what scans found in its longest run."""
     lines = _report(recording, "--format=jsonl", *(f"--where=endpoint={name}" for name in names))
     zero_ns = json.loads(next(lines, b""))["time_ns"]
     runs = [json.loads(line) for line in lines if line.startswith(b'{"type":"request"')]
-    windows = {}
-    for run in sorted(runs, key=lambda run: run["duration_ns"]):
-        start, length = (run["time_ns"] - zero_ns) / 1e9, run["duration_ns"] / 1e9
-        times = f"--from={start:.6f}s", f"--to={start + length:.6f}s"
-        windows[run["endpoint"]] = [f"--process={run['pid']}", *times]
-    return windows
+    longest = {run["endpoint"]: run for run in sorted(runs, key=lambda run: run["duration_ns"])}
+    for name, run in longest.items():
+        from_ns = _first_scan_ns(recording, zero_ns, run) + ROUNDING_NS
+        to_ns = run["time_ns"] + run["duration_ns"]
+        if from_ns < to_ns:
+            yield name, [f"--process={run['pid']}", *_times(zero_ns, from_ns, to_ns)]
 
 
 def tasks_by_test(recording: str, names: list[str]) -> dict[str, list[dict[str, Any]]]:
@@ -40,7 +63,9 @@ def tasks_by_test(recording: str, names: list[str]) -> dict[str, list[dict[str, 
     recording cannot be read, the rest of the summary still holds, so there are just none."""
     found = {}
     with contextlib.suppress(OSError, ValueError):
-        for name, window in (_windows(recording, names) if names else {}).items():
-            summary = json.loads(b"".join(_report(recording, "--format=json", *window)))
+        for name, window in _windows(recording, names) if names else ():
+            summary = json.loads(
+                b"".join(_report(recording, "--format=json", "--limit=0", *window))
+            )
             found[name] = summary["tasks"] or []
     return found
