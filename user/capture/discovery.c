@@ -182,6 +182,12 @@ struct error *error_exited_early(int pid)
     return error_new(ERROR_NO_PROCESS, "process %d exited before CPython was seen in it.", pid);
 }
 
+bool is_better_reason(enum error_kind kind, const struct error *known)
+{
+    bool is_refusal = kind != ERROR_NOT_PYTHON && kind != ERROR_NO_PROCESS;
+    return !known || is_refusal || known->kind == ERROR_NO_PROCESS || known->kind == kind;
+}
+
 void await_python(const struct process *process, uint64_t *until_ns)
 {
     AUTO(heap) char *name = process_name(process);

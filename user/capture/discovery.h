@@ -24,6 +24,11 @@ struct error *error_not_python(int pid, const char *name);
 /* The error for a process that ended too soon to tell. */
 struct error *error_exited_early(int pid);
 
+/* Whether an error of this kind replaces `known`, which may be NULL, as the reason that no Python
+ * was found. A refusal says more than "not Python", and that more than "has exited". Among equals
+ * the later wins, as the last program says more than a wrapper before it. */
+bool is_better_reason(enum error_kind kind, const struct error *known);
+
 /* Tells the user that a process gets a few seconds to load CPython. */
 void await_python(const struct process *process, uint64_t *until_ns);
 

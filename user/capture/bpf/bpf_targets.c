@@ -157,23 +157,21 @@ static void keep(struct bpf_targets *targets, struct bpf_target *target)
         target->exited_ns = clock_monotonic_ns();
 }
 
-/* A refusal says more than "not Python", and the last program more than a wrapper before it. */
 static void note_why_no_python(struct bpf_targets *targets, const struct bpf_target *target)
 {
-    const struct error *known = targets->why_no_python;
     const struct error *refusal = target->refusal;
-    bool is_telling = target->is_named || (refusal && refusal->kind == ERROR_UNSUPPORTED);
-    if (targets->ran_python || !is_telling ||
-        (!refusal && known && known->kind != ERROR_NOT_PYTHON))
+    enum error_kind kind = refusal ? refusal->kind : ERROR_NOT_PYTHON;
+    bool is_telling = target->is_named || kind == ERROR_UNSUPPORTED;
+    if (targets->ran_python || !is_telling || !is_better_reason(kind, targets->why_no_python))
         return;
     error_free(targets->why_no_python);
     int pid = process_pid(target->process);
     if (!refusal)
         targets->why_no_python = error_not_python(pid, target->name);
-    else if (refusal->kind == ERROR_NO_PROCESS)
+    else if (kind == ERROR_NO_PROCESS)
         targets->why_no_python = error_exited_early(pid);
     else
-        targets->why_no_python = error_new(refusal->kind, "%s", refusal->message);
+        targets->why_no_python = error_new(kind, "%s", refusal->message);
 }
 
 static void drop(struct bpf_targets *targets, struct bpf_target *target, uint64_t time_ns)

@@ -146,7 +146,7 @@ static bool has_own_threads(struct process *process, const struct runtime *runti
     return false;
 }
 
-/* A refusal says more than "not Python", and that more than "has exited". Takes `why` over. */
+/* Takes `why` over. */
 static void note_failure(struct read_targets *targets, struct read_target *target,
                          struct error *why)
 {
@@ -160,9 +160,8 @@ static void note_failure(struct read_targets *targets, struct read_target *targe
         targets->give_up_ns = 0;
 
     struct error *known = targets->why_no_python;
-    bool is_better =
-        !known || is_refusal || known->kind == ERROR_NO_PROCESS || known->kind == why->kind;
-    if ((target->is_named || why->kind == ERROR_UNSUPPORTED) && is_better) {
+    if ((target->is_named || why->kind == ERROR_UNSUPPORTED) &&
+        is_better_reason(why->kind, known)) {
         targets->why_no_python = why;
         why = known;
     }
