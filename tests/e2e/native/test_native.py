@@ -59,6 +59,11 @@ def test_a_signal_handler_stands_on_the_code_that_it_interrupted(scenes):
     assert share(handled, lambda s: has_in_order(s, *order) and GAP not in names(s)) >= 0.97
 
 
+def test_raising_a_signal_keeps_its_c_frames(scenes):
+    samples = Profile(scenes("-f", "jsonl")).under("signalled")
+    assert share(samples, lambda s: "c_raise" in names(s) and GAP not in names(s)) >= 0.95
+
+
 def test_the_vdso_is_unwound(scenes):
     samples = Profile(scenes("-f", "jsonl")).under("clocked")
     inside = [sample for sample in samples if sample["stack"][-1]["file"] == "[vdso]"]
