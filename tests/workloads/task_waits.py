@@ -9,6 +9,8 @@ import time
 from collections import Counter
 
 SECONDS = {"query": 1.2, "lookup": 0.6}
+# Scans for greenlets can be 0.3 s apart, and a wait is measured to within one gap.
+GREENLET_SECONDS = {"query": 5.0, "lookup": 4.0}
 COUNTS = {"query": 30, "lookup": 10}
 waited = Counter()
 
@@ -39,10 +41,10 @@ def with_gevent():
     import gevent
 
     def query():
-        gevent.sleep(2 * SECONDS["query"])
+        gevent.sleep(GREENLET_SECONDS["query"])
 
     def lookup():
-        gevent.sleep(2 * SECONDS["lookup"])
+        gevent.sleep(GREENLET_SECONDS["lookup"])
 
     def handle(step):
         start = time.monotonic()
