@@ -214,6 +214,10 @@ static void list_threads(struct process_sampler *sampler, uint64_t time_ns)
     if (arrlen(tids) <= arrlen(sampler->threads))
         sampler->unidentified = 0;
     sampler->listed_ns = time_ns;
+    /* Py_Initialize() brings back the very state that Py_Finalize() took away, so the mark that was
+     * read just before an empty listing may well be the next one too. */
+    if (!located)
+        sampler->newest_states = 0;
 }
 
 static void keep_up_with_threads(struct process_sampler *sampler, uint64_t time_ns)
