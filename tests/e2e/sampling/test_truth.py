@@ -34,8 +34,8 @@ class TestCallChain:
     @pytest.fixture(scope="class")
     @classmethod
     def wanted(cls, name):
-        """How many samples to check."""
-        return 100_000 if name in cls.AT_LENGTH else 20_000
+        """How many samples to check. Starting and exiting can take 900 ticks without a stack."""
+        return 100_000 if name in cls.AT_LENGTH else 50_000
 
     @pytest.fixture(scope="class")
     @classmethod
