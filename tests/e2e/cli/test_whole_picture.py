@@ -70,7 +70,8 @@ def test_a_wrapper_with_python_below_is_attached_to_without_a_message(spawn, pyt
 
 
 def test_children_that_were_followed_are_not_advised():
-    assert "No child of it is either" in harness.run("record", "--", "true", status=1).stderr
+    said = harness.run("record", "--", "sleep", "0.5", status=1).stderr
+    assert "(sleep) is not running CPython. No child of it is either" in said
 
 
 def test_an_interpreter_too_old_for_tasks_gets_no_message():

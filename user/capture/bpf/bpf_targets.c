@@ -160,16 +160,19 @@ static void keep(struct bpf_targets *targets, struct bpf_target *target)
 static void note_why_no_python(struct bpf_targets *targets, const struct bpf_target *target)
 {
     const struct error *refusal = target->refusal;
-    enum error_kind kind = refusal ? refusal->kind : ERROR_NOT_PYTHON;
+    /* Until its first exec, a launched command is a copy of the profiler, with our name. */
+    enum error_kind kind = refusal           ? refusal->kind
+                           : target->exec_id ? ERROR_NOT_PYTHON
+                                             : ERROR_NO_PROCESS;
     bool is_telling = target->is_named || kind == ERROR_UNSUPPORTED;
     if (targets->ran_python || !is_telling || !is_better_reason(kind, targets->why_no_python))
         return;
     error_free(targets->why_no_python);
     int pid = process_pid(target->process);
-    if (!refusal)
-        targets->why_no_python = error_not_python(pid, target->name);
-    else if (kind == ERROR_NO_PROCESS)
+    if (kind == ERROR_NO_PROCESS)
         targets->why_no_python = error_exited_early(pid);
+    else if (!refusal)
+        targets->why_no_python = error_not_python(pid, target->name);
     else
         targets->why_no_python = error_new(kind, "%s", refusal->message);
 }
