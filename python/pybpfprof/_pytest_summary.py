@@ -105,9 +105,11 @@ def _place_text(place: dict[str, Any]) -> str:
 
 def _task_lines(test: Duration, tasks: list[dict[str, Any]]) -> list[str]:
     tasks = [each for each in tasks if each["place"]]
-    # A plugin that runs async tests has a task of its own, which only waits for the test.
-    tasks = [each for each in tasks if "-packages" + os.sep not in each["place"]["file"]] or tasks
     least_seconds = test.seconds * NOTABLE_PERCENT / 100
+    # A plugin that runs async tests has a task of its own, which only waits for the test.
+    own = [each for each in tasks if "-packages" + os.sep not in each["place"]["file"]]
+    if sum(each["time_s"] for each in own) >= least_seconds:
+        tasks = own
     main = tasks[:1] + [each for each in tasks[1:MAX_PLACES] if each["time_s"] >= least_seconds]
     waits = [(each["time_s"], _place_text(each["place"])) for each in main]
     rest_seconds = sum(each["time_s"] for each in tasks[len(main) :])

@@ -13,6 +13,7 @@ from typing import Any
 
 from pybpfprof import _program
 
+USUAL_LONGEST_SCAN_GAP_NS = 250_000_000
 LONGEST_SCAN_GAP_NS = 500_000_000  # unless a test run has many thousands of tasks
 ROUNDING_NS = 1000  # of the times in options
 
@@ -30,19 +31,21 @@ def _times(zero_ns: int, from_ns: int, to_ns: int) -> list[str]:
 
 
 def _first_scan_ns(recording: str, zero_ns: int, run: dict[str, Any]) -> int:
-    """When a scan first found a new wait in this run of a test. Until then, the recording still
+    """When a scan first changed the waits in this run of a test. Until then, the recording still
     has the waits that the last scan found, which are those of the test before."""
     start_ns: int = run["time_ns"]
     limit_ns: int = start_ns + min(run["duration_ns"], LONGEST_SCAN_GAP_NS)
     lines = _report(recording, "--format=jsonl", *_times(zero_ns, start_ns - ROUNDING_NS, limit_ns))
-    events = (json.loads(line) for line in lines if line.startswith(b'{"type":"task"'))
-    waits = [
-        (event["time_ns"], (event["task"], str(event["stack"])))
-        for event in events
-        if event["pid"] == run["pid"]
-    ]
-    earlier = {wait for time_ns, wait in waits if time_ns < start_ns}
-    return min((time_ns for time_ns, wait in waits if wait not in earlier), default=limit_ns)
+    # Where a wait goes on in another event, the end of one and the start of the next cancel out.
+    edges: set[tuple[int, str]] = set()
+    for event in (json.loads(line) for line in lines if line.startswith(b'{"type":"task"')):
+        if event["pid"] == run["pid"]:
+            wait = str((event["task"], event["count"], event["stack"]))
+            edges ^= {(event["time_ns"], wait), (event["time_ns"] + event["duration_ns"], wait)}
+    changes = [time_ns for time_ns, _ in edges if start_ns <= time_ns < limit_ns - ROUNDING_NS]
+    # If there were scans and they changed nothing, this test waits where the one before did.
+    was_scanned = run["duration_ns"] >= USUAL_LONGEST_SCAN_GAP_NS
+    return min(changes, default=start_ns if was_scanned else limit_ns)
 
 
 def _windows(recording: str, names: list[str]) -> Iterator[tuple[str, list[str]]]:

@@ -32,3 +32,12 @@ def test_a_short_test_has_its_own_line_and_not_that_of_the_test_before(project, 
 
 def test_waits_that_are_spread_thinly_are_shown_instead_of_the_runner_s(project):
     assert awaited(project, "test_spread") - {"test_spread"} == {"steps", "other"}, project.output
+
+
+def test_tests_that_wait_at_one_line_in_a_row_each_have_it(project):
+    found = [awaited(project, rf"test_same_line\[{turn}\]") for turn in range(1, 4)]
+    assert all("same" in each for each in found), project.output
+
+
+def test_a_tiny_wait_of_the_test_s_own_does_not_hide_a_long_one_in_a_library(project):
+    assert "fetch" in awaited(project, "test_library"), project.output

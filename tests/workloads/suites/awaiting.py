@@ -1,4 +1,4 @@
-"""Async tests: short ones that follow each other, and one that anyio's plugin runs."""
+"""Async tests: ones that follow each other, one in a library, and one that anyio's plugin runs."""
 
 import asyncio
 
@@ -19,6 +19,24 @@ async def odd():
 @pytest.mark.parametrize("turn", range(6))
 def test_short(turn, function):
     asyncio.run(function())
+
+
+async def same():
+    asyncio.current_task().set_name("same")  # as Trio names its tasks
+    await asyncio.sleep(0.4)
+
+
+@pytest.mark.parametrize("turn", range(4))
+def test_same_line(turn):
+    asyncio.run(same())
+
+
+def test_library():
+    scope = {"asyncio": asyncio}
+    source = "async def fetch():\n    await asyncio.sleep(2)\n"
+    exec(compile(source, "/venv/site-packages/client.py", "exec"), scope)
+    asyncio.run(even())
+    asyncio.run(scope["fetch"]())
 
 
 @pytest.fixture
