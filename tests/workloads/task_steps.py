@@ -74,6 +74,17 @@ async def short_tasks():
         await asyncio.create_task(odd(), name="odd")
 
 
+async def tiny():
+    spin(0.00001)
+
+
+async def tiny_tasks():
+    """This one is resumed several times during one read from outside."""
+    end = time.monotonic() + 3
+    while time.monotonic() < end:
+        await asyncio.create_task(tiny(), name="tiny")
+
+
 async def in_east():
     await work(50)
 

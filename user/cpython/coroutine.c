@@ -52,6 +52,8 @@ static enum coroutine_state read_link(struct kinds *kinds, struct memory *memory
 {
     enum object_kind kind;
     remote_addr generator = unwrap(kinds, memory, *next, &kind);
+    /* An asynchronous generator is always in a wrapper, and may stand at a yield. */
+    bool must_await = kind == KIND_COROUTINE && generator == *next;
     *next = 0;
     if (!generator)
         return COROUTINE_FOREIGN;
@@ -70,6 +72,10 @@ static enum coroutine_state read_link(struct kinds *kinds, struct memory *memory
     if (kind == KIND_COROUTINE ||
         generator_is_delegating(memory, &kinds->layout, &kinds->more, frame, state))
         *next = frame_delegate(memory, &kinds->layout, &kinds->more, frame);
+    /* A frame that has been resumed since its state was read has no delegate, or a false one. */
+    if ((must_await && !*next) ||
+        (*next && *next != frame_delegate(memory, &kinds->layout, &kinds->more, frame)))
+        return COROUTINE_UNREADABLE;
     return COROUTINE_SUSPENDED;
 }
 

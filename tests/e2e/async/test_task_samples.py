@@ -55,6 +55,12 @@ def test_a_task_that_is_gone_at_once_has_its_own_name(profile, task):
     assert {short_names(sample)[-4] for sample in samples} <= {"short_tasks", UNKNOWN}
 
 
+def test_an_awaiter_that_is_resumed_as_it_is_read_is_not_cut_short(record):
+    command = (harness.interpreter("3.9"), STEPS, "asyncio", "tiny_tasks")
+    profile = record("--async-aware", "-r", 1000, "--backend", "read", "--", *command)
+    assert "main" not in {short_names(sample)[-4] for sample in running(profile, "tiny")}
+
+
 @pytest.mark.parametrize("task", ["in_east", "in_west"])
 def test_each_threads_loop_has_its_own_task(profile, task):
     assert {sample["task"] for sample in running(profile, task)} == {task}
