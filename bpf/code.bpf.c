@@ -140,7 +140,7 @@ __noinline int send_code(struct scratch *scratch, const struct runtime *runtime)
     at = copy_part(scratch, layout, 1, header->filename, at, CODE_FILENAME_BYTES);
     at = copy_part(scratch, layout, 2, header->line_table, at, CODE_LINE_TABLE_BYTES);
     if (!is_own_runtime(scratch, runtime))
-        return LOSS_UNREADABLE;
+        return LOSS_NO_INTERPRETER;
 
     record->head = scratch->now;
     record->head.type = RECORD_CODE;

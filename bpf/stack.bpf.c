@@ -288,7 +288,7 @@ static inline int define_stack(struct scratch *scratch, const struct runtime *ru
     if (*sent == id)
         return STACK_TAKEN;
     if (!is_own_runtime(scratch, runtime))
-        return LOSS_UNREADABLE;
+        return LOSS_NO_INTERPRETER;
     if (!send_stack(scratch))
         return LOSS_BUFFER_FULL;
     *sent = id;
@@ -326,8 +326,10 @@ __noinline int take_stack(struct scratch *scratch, const struct runtime *runtime
         scratch->walk.steps = 1;
     }
     LOOP(stack_step, WALK_MAX_STEPS + 1, scratch, runtime);
-    if (scratch->builder.has_filled_slots && !is_own_runtime(scratch, runtime))
-        scratch->builder.outcome = LOSS_UNREADABLE;
+    /* A read fails too when the offsets are replaced in the middle of a walk. */
+    if ((scratch->builder.has_filled_slots || scratch->builder.outcome == LOSS_UNREADABLE) &&
+        !is_own_runtime(scratch, runtime))
+        scratch->builder.outcome = LOSS_NO_INTERPRETER;
     if (scratch->builder.outcome != STACK_TAKEN) {
         /* A freed thread state keeps its id while the rest of it is overwritten. */
         ctx->state = 0;
