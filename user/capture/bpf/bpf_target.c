@@ -131,7 +131,8 @@ static bool finish_setup(struct bpf_target *target, uint64_t now_ns)
     if (!interp)
         return false;
     runtime->main_gil = gil_address(memory, runtime, interp);
-    if (!runtime->gc_hook.function && !target->sought_gc_hook && target->shared->sink) {
+    /* Before the ticks begin, so that attaching replaces no entry under them. */
+    if (!runtime->gc_hook.function && !target->sought_gc_hook) {
         runtime->gc_hook = hook_find_gc(memory, runtime);
         target->sought_gc_hook = true;
     }
