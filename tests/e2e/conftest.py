@@ -13,6 +13,12 @@ from profiles import Profile
 # Some distributions set this for every shell, and `report` would then ask their server.
 os.environ.pop("DEBUGINFOD_URLS", None)
 
+# Workloads run alike on every machine. PYTHONUNBUFFERED, which many images set, would hide a
+# missing flush, and have print() write a line and its end apart.
+for variable in [name for name in os.environ if name.startswith("PYTHON")]:
+    del os.environ[variable]
+os.environ["PYTHONDONTWRITEBYTECODE"] = "1"
+
 # A parsed profile is up to a million objects, and collecting among them slows the parsing.
 gc.set_threshold(200_000)
 

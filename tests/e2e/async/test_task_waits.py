@@ -92,11 +92,14 @@ def test_tasks_is_refused_in_a_mode_that_has_none(python, tmp_path):
     assert "wall mode" in run("record", *arguments, status=2).stderr
 
 
-def test_each_process_of_a_tree_has_its_own(record, python):
-    script = f"{python} {TASK_WAITS} & {python} {TASK_WAITS}; wait"
-    profile = record("--async-aware", "--idle", "-s", "--", "sh", "-c", script)
-    measured = json.loads(profile.stdout.splitlines()[0])["query"]
-    events = waits_in(profile, "query")
+def test_each_process_of_a_tree_has_its_own(record, python, tmp_path):
+    script = 'for _ in 1 2; do sh -c \'exec "$@" >$$.json\' sh "$@" & done; wait'
+    command = ("sh", "-c", script, "sh", python, TASK_WAITS)
+    events = waits_in(
+        record("--async-aware", "--idle", "-s", "--", *command, cwd=tmp_path), "query"
+    )
+    measured = {int(p.stem): json.loads(p.read_text())["query"] for p in tmp_path.glob("*.json")}
     pids = {event["pid"] for event in events}
-    seconds = [task_seconds(event for event in events if event["pid"] == pid) for pid in pids]
-    assert seconds == pytest.approx([measured] * 2, rel=0.15)
+    seconds = {pid: task_seconds(event for event in events if event["pid"] == pid) for pid in pids}
+    assert len(measured) == 2
+    assert seconds == pytest.approx(measured, rel=0.15)
