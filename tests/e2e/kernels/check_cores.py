@@ -2,13 +2,12 @@
 
 import base64
 import json
-import platform
 import zlib
 
 import pytest
 
 from cores import PARKED, dump, essence, gcore, park
-from guest import guest_with_python, kernels
+from guest import guest_with_python, kernels, matrix
 from harness import interpreter, run
 
 CRASH = """
@@ -24,18 +23,17 @@ target.send_signal(signal.SIGABRT)
 target.wait()
 print(alive, "=====", base64.encodebytes(zlib.compress(open("core", "rb").read())).decode())
 """
-KERNELS = {machine: kernels(machine)[0] for machine in sorted({platform.machine(), "aarch64"})}
 
 
 def waits(text):
     return [(t["wait"]["state"], t["wait"]["call"], t["wait"]["lock"]) for t in json.loads(text)]
 
 
-@pytest.fixture(scope="module", params=KERNELS)
+@pytest.fixture(scope="module", params=matrix(), ids=lambda kernel: kernel.name)
 def crash(request, tmp_path_factory):
     directory = tmp_path_factory.mktemp("guest")
-    guest = guest_with_python(directory, KERNELS[request.param])
-    result = guest.run(KERNELS[request.param], ["python3", "-Sc", CRASH, PARKED], seconds=230)
+    guest = guest_with_python(directory, request.param)
+    result = guest.run(request.param, ["python3", "-Sc", CRASH, PARKED], seconds=230)
     assert result.returncode == 0, result.stderr
     alive, packed = result.stdout.split("=====")
     (directory / "core").write_bytes(zlib.decompress(base64.b64decode(packed)))
@@ -57,11 +55,12 @@ def test_the_core_has_its_waits(crash):
 def test_the_arm64_program_reads_a_core_of_this_machine(spawn, tmp_path):
     python = interpreter("system").resolve()
     core = gcore(park(spawn, python, "-c").pid, tmp_path)
-    guest = guest_with_python(tmp_path / "guest", KERNELS["aarch64"])
+    kernel = kernels("aarch64")[0]
+    guest = guest_with_python(tmp_path / "guest", kernel)
     guest.add(core, "/core")
     guest.add(python, "/copy/python")
     line = ["dump", "--json", "--locals", "--core", "/core", "-e", "/copy/python"]
-    result = guest.run(KERNELS["aarch64"], ["pybpfprof", *line])
+    result = guest.run(kernel, ["pybpfprof", *line])
     assert result.returncode == 0, result.stderr
     assert essence(result.stdout) == dump("--core", core)
     assert waits(result.stdout) == waits(run("dump", "--json", "--locals", "--core", core).stdout)

@@ -104,10 +104,37 @@ static void match_stored_ids(struct memory *memory, struct tid_by_number *by_own
     }
 }
 
+/* For the threads that are still unknown. `by_own_id` has the ids that the process itself sees. */
+static void match_own_ids(struct memory *memory, struct tid_by_number *by_own_id,
+                          struct thread_identity *threads, size_t count)
+{
+    /* An id from before a fork is that of a thread of the parent, and so matches none here. */
+    for (size_t i = 0; i < count; i++)
+        if (!threads[i].tid)
+            threads[i].tid = hmget(by_own_id, threads[i].noted_id);
+    match_stored_ids(memory, by_own_id, threads, count);
+}
+
+/* Older kernels, such as 5.10, can clear a thread's pointer before they write the core. */
+static void identify_in_core(struct process *process, struct thread_identity *threads, size_t count)
+{
+    const struct core *core = process_core(process);
+    core_identify_threads(core, threads, count);
+    struct tid_by_number *by_own_id = NULL;
+    bool lacks_pointer = false;
+    for (ptrdiff_t i = 0; i < arrlen(core->threads); i++) {
+        hmput(by_own_id, (uint64_t)core->threads[i].tid, core->threads[i].tid);
+        lacks_pointer |= !core->threads[i].pointer;
+    }
+    if (lacks_pointer)
+        match_own_ids(process_memory(process), by_own_id, threads, count);
+    hmfree(by_own_id);
+}
+
 void threads_identify(struct process *process, struct thread_identity *threads, size_t count)
 {
     if (process_core(process)) {
-        core_identify_threads(process_core(process), threads, count);
+        identify_in_core(process, threads, count);
         return;
     }
     AUTO(array) int *tids = process_threads(process);
@@ -119,10 +146,6 @@ void threads_identify(struct process *process, struct thread_identity *threads, 
         uint64_t own_id = (uint64_t)thread_own_id(process, tids[i]);
         hmput(by_own_id, own_id, tids[i]);
     }
-    /* An id from before a fork is that of a thread of the parent, and so matches none here. */
-    for (size_t i = 0; i < count; i++)
-        if (!threads[i].tid)
-            threads[i].tid = hmget(by_own_id, threads[i].noted_id);
-    match_stored_ids(process_memory(process), by_own_id, threads, count);
+    match_own_ids(process_memory(process), by_own_id, threads, count);
     hmfree(by_own_id);
 }
