@@ -213,14 +213,18 @@ __noinline int only_selected(struct peer_scratch *scratch, uint32_t count)
     struct task_struct *task = current_task();
     remote_addr sets[SELECT_SETS] = {read_user_call(task).arguments[1], read_third_argument(task),
                                      read_fourth_argument(task)};
-    for (int i = 0; i < SELECT_SETS; i++)
+    uint64_t last = 0;
+    for (int i = 0; i < SELECT_SETS; i++) {
         READ_PREFIX(CURRENT_MEMORY, sets[i], scratch->sets[i], (fd / 64 + 1) * sizeof(uint64_t));
-    for (uint32_t i = 0; i < SELECT_WORDS; i++) {
-        uint64_t word = scratch->sets[0][i] | scratch->sets[1][i] | scratch->sets[2][i];
-        if (word != (i == fd / 64 ? 1ULL << fd % 64 : 0))
-            return NO_DESCRIPTOR;
+        uint64_t *word = &scratch->sets[i][WRAP(fd / 64, SELECT_WORDS)];
+        last |= *word;
+        *word = 0;
     }
-    return fd;
+    /* With no branch, which the verifier would follow for each word. */
+    uint64_t others = last ^ 1ULL << fd % 64;
+    for (uint32_t i = 0; i < SELECT_WORDS; i++)
+        others |= scratch->sets[0][i] | scratch->sets[1][i] | scratch->sets[2][i];
+    return others ? NO_DESCRIPTOR : (int)fd;
 }
 
 /* An event loop watches a descriptor of its own beside any socket, and so has no peer. */

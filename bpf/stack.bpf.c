@@ -295,6 +295,17 @@ static inline int define_stack(struct scratch *scratch, const struct runtime *ru
     return STACK_TAKEN;
 }
 
+/* A read fails too when the offsets are replaced in the middle of a walk. Not inline, so that the
+ * verifier goes through what follows it only once. */
+__noinline int check_runtime(struct scratch *scratch, const struct runtime *runtime)
+{
+    if (BIND(scratch) &&
+        (scratch->builder.has_filled_slots || scratch->builder.outcome == LOSS_UNREADABLE) &&
+        !is_own_runtime(scratch, runtime))
+        scratch->builder.outcome = LOSS_NO_INTERPRETER;
+    return 0;
+}
+
 __noinline int take_stack(struct scratch *scratch, const struct runtime *runtime,
                           struct thread_ctx *ctx, uint64_t gc_frame)
 {
@@ -326,10 +337,7 @@ __noinline int take_stack(struct scratch *scratch, const struct runtime *runtime
         scratch->walk.steps = 1;
     }
     LOOP(stack_step, WALK_MAX_STEPS + 1, scratch, runtime);
-    /* A read fails too when the offsets are replaced in the middle of a walk. */
-    if ((scratch->builder.has_filled_slots || scratch->builder.outcome == LOSS_UNREADABLE) &&
-        !is_own_runtime(scratch, runtime))
-        scratch->builder.outcome = LOSS_NO_INTERPRETER;
+    check_runtime(scratch, runtime);
     if (scratch->builder.outcome != STACK_TAKEN) {
         /* A freed thread state keeps its id while the rest of it is overwritten. */
         ctx->state = 0;

@@ -48,8 +48,9 @@ __noinline int kind_of(struct scratch *scratch, const struct layout *layout, uin
     int kind = KIND_OTHER;
     for (int depth = 0; type && kind == KIND_OTHER && depth < MAX_BASES; depth++) {
         read_short_name(scratch, memory_pointer(CURRENT_MEMORY, type + layout->type_name));
-        kind = kind_of_name(scratch);
+        /* First, or the verifier would go through this read once for each kind. */
         type = memory_pointer(CURRENT_MEMORY, type + census->places.more.type_base);
+        kind = kind_of_name(scratch);
     }
     census->kinds[slot].key = key;
     census->kinds[slot].kind = kind;
