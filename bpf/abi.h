@@ -42,6 +42,7 @@ struct settings {
     uint32_t thread_ctxs_in_table;
     uint32_t first_memory_scratch; /* indices in `scratches` */
     uint32_t first_send_scratch;
+    uint32_t first_send_backup_scratch;
     uint32_t follows_faults;     /* by on_page_fault(), in place of on_mmap_unlock() */
     uint32_t kernel_stack_bytes; /* up to the end of a task's user registers; with COMPAT */
     int64_t clock_offset_ns;     /* of our time namespace */

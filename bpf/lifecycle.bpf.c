@@ -1,4 +1,6 @@
-/* Who a task is, and how targets come and go: fork, exec and exit. */
+/* Who a task is, and how targets come and go: fork, exec and exit.
+ *
+ * Each backup (kernel_skips_programs()) must follow its program here, to be attached after it. */
 
 #include "bpf/followed.h"
 #include "bpf/loop.h"
@@ -201,14 +203,14 @@ __noinline int note_cgroup_move(struct target *target, uint64_t time_ns)
 
 /* On a whole host most processes end before any tick hits them, so user space is told only of those
  * that are hit. In a tree it is told of all, since it has to know when the last has gone. */
-SEC("tp_btf/sched_process_fork")
-int on_fork(uint64_t *arguments)
+static inline int follow_fork(struct task_struct *task, bool is_backup)
 {
-    struct task_struct *task = (struct task_struct *)arguments[1];
     struct record parent = {};
     struct record child = {};
     if (KERNEL_READ(task, pid) != KERNEL_READ(task, tgid) || !current_target(&parent) ||
         !identify_task(task, &child))
+        return 0;
+    if (is_backup && (controls.targets_full || bpf_map_lookup_elem(&targets, &child.pid)))
         return 0;
 
     struct target fresh = new_target(task, parent.time_ns);
@@ -224,10 +226,21 @@ int on_fork(uint64_t *arguments)
     return 0;
 }
 
+SEC("tp_btf/sched_process_fork")
+int on_fork(uint64_t *arguments)
+{
+    return follow_fork((struct task_struct *)arguments[1], false);
+}
+
+SEC("tp_btf/sched_process_fork")
+int on_fork_backup(uint64_t *arguments)
+{
+    return follow_fork((struct task_struct *)arguments[1], true);
+}
+
 /* An exec renames the task before it maps the new program, and reaches on_exec() only afterwards.
  * In between, user space would take what it sees for the old program's. */
-SEC("raw_tp/task_rename")
-int on_rename(void *context)
+static inline int begin_exec(void)
 {
     struct task_struct *task = current_task();
     struct record now = {};
@@ -235,6 +248,18 @@ int on_rename(void *context)
     if (target)
         target->replacing = true;
     return 0;
+}
+
+SEC("raw_tp/task_rename")
+int on_rename(void *context)
+{
+    return begin_exec();
+}
+
+SEC("raw_tp/task_rename")
+int on_rename_backup(void *context)
+{
+    return begin_exec();
 }
 
 /* Not inline, so that the temporary takes no stack from adopt_runtime(). */
@@ -245,12 +270,11 @@ __noinline int reset_target(struct target *target, uint64_t time_ns)
     return 0;
 }
 
-SEC("raw_tp/sched_process_exec")
-int on_exec(void *context)
+static inline int follow_exec(bool is_backup)
 {
     struct record now = {};
     struct target *target = current_target(&now);
-    if (!target)
+    if (!target || (is_backup && !target->replacing))
         return 0;
     bool was_announced = target->announced;
     forget_exec_id(target->exec_id);
@@ -260,6 +284,18 @@ int on_exec(void *context)
     if (was_announced || !EXTRA(whole_host))
         announce_process(target, now.pid);
     return 0;
+}
+
+SEC("raw_tp/sched_process_exec")
+int on_exec(void *context)
+{
+    return follow_exec(false);
+}
+
+SEC("raw_tp/sched_process_exec")
+int on_exec_backup(void *context)
+{
+    return follow_exec(true);
 }
 
 /* A thread that is born with timers of its own waits a whole period for each, so it goes without
@@ -274,8 +310,25 @@ static inline bool count_first_period(struct task_struct *task, uint64_t now_ns)
     return true;
 }
 
-SEC("raw_tp/sched_process_exit")
-int on_exit(void *context)
+/* `ctx` may be NULL. */
+static inline void end_thread(struct record *now, struct thread_ctx *ctx)
+{
+    ATOMIC_ADD(&controls.thread_exits, 1);
+    /* More may follow, so user space must go back to the CPUs' timers at once. */
+    bool is_urgent = count_first_period(current_task(), now->time_ns);
+    if (!ctx)
+        return;
+    ctx->exited = true;
+    if (EXTRA(async_aware) && ctx->callbacks.resumed_ns) {
+        struct record last = {RECORD_LAST_CALLBACK, now->exec_id, now->pid, now->tid,
+                              ctx->callbacks.resumed_ns};
+        send(&last, sizeof(last), false);
+    }
+    if ((ctx->announced || settings.wall || is_urgent) && !send(now, sizeof(*now), is_urgent))
+        note_lost_switch(now);
+}
+
+static inline int follow_exit(bool is_backup)
 {
     struct record now = {.type = RECORD_THREAD_EXIT};
     struct target *target = current_target(&now);
@@ -284,20 +337,9 @@ int on_exit(void *context)
     struct task_struct *task = current_task();
     if (EXTRA(requests))
         bpf_map_delete_elem(&loop_tasks, &now.tid);
-    ATOMIC_ADD(&controls.thread_exits, 1);
-    /* More may follow, so user space must go back to the CPUs' timers at once. */
-    bool is_urgent = count_first_period(task, now.time_ns);
     struct thread_ctx *ctx = target->announced ? thread_ctx_of(task, now.exec_id) : NULL;
-    if (ctx) {
-        ctx->exited = true;
-        if (EXTRA(async_aware) && ctx->callbacks.resumed_ns) {
-            struct record last = {RECORD_LAST_CALLBACK, now.exec_id, now.pid, now.tid,
-                                  ctx->callbacks.resumed_ns};
-            send(&last, sizeof(last), false);
-        }
-        if ((ctx->announced || settings.wall || is_urgent) && !send(&now, sizeof(now), is_urgent))
-            note_lost_switch(&now);
-    }
+    if (!is_backup || (ctx && !ctx->exited))
+        end_thread(&now, ctx);
     /* From here on the pid can pass to another process. */
     if (KERNEL_READ(task, signal, live.counter) == 0) {
         /* Before Linux 5.17, a process with one thread does not exit as a group. */
@@ -310,4 +352,16 @@ int on_exit(void *context)
         bpf_map_delete_elem(&targets, &now.pid);
     }
     return 0;
+}
+
+SEC("raw_tp/sched_process_exit")
+int on_exit(void *context)
+{
+    return follow_exit(false);
+}
+
+SEC("raw_tp/sched_process_exit")
+int on_exit_backup(void *context)
+{
+    return follow_exit(true);
 }

@@ -114,14 +114,19 @@ static inline void locate_send(struct scratch *scratch, const struct target *tar
 }
 
 static inline void report_send(struct target *target, const struct record *now, uint64_t socket,
-                               bool has_sent)
+                               bool has_sent, bool is_backup)
 {
     const struct runtime *runtime = now->exec_id ? current_runtime(target, now, 0) : NULL;
     struct thread_ctx *ctx = runtime ? thread_ctx_of(current_task(), now->exec_id) : NULL;
     /* Interrupts are on, so it is not the ticks' scratch. The kernel never nests a program in
-     * itself, and only one that walks is loaded. */
-    struct scratch *scratch = scratch_from(settings.first_send_scratch);
+     * itself, and each that walks has its own. */
+    struct scratch *scratch =
+        scratch_from(is_backup ? settings.first_send_backup_scratch : settings.first_send_scratch);
     if (!EXTRA(requests) || !ctx || ctx->exited || !scratch)
+        return;
+    bool is_reported = is_backup && ctx->is_send_seen;
+    ctx->is_send_seen = !is_backup;
+    if (is_reported)
         return;
     struct send_record *record = &scratch->out.send;
     scratch_enter(scratch, target, now);
@@ -150,22 +155,48 @@ static inline uint64_t socket_argument(const uint64_t *arguments)
 }
 
 /* A send that fails counts as no round trip, but still ends a request whose client has left. */
-SEC("tp_btf/sock_send_length")
-int on_send(uint64_t *arguments)
+static inline int follow_send(const uint64_t *arguments, bool is_backup)
 {
     struct record now = {.type = RECORD_SEND};
     struct target *target = current_target_or_admit(&now);
     if (target)
-        report_send(target, &now, socket_argument(arguments), (int)arguments[1] > 0);
+        report_send(target, &now, socket_argument(arguments), (int)arguments[1] > 0, is_backup);
+    return 0;
+}
+
+SEC("tp_btf/sock_send_length")
+int on_send(uint64_t *arguments)
+{
+    return follow_send(arguments, false);
+}
+
+SEC("tp_btf/sock_send_length")
+int on_send_backup(uint64_t *arguments)
+{
+    return follow_send(arguments, true);
+}
+
+static inline int follow_receive(const uint64_t *arguments)
+{
+    if ((int)arguments[1] > 0 && is_current_a_target())
+        note_receive(socket_argument(arguments));
     return 0;
 }
 
 SEC("tp_btf/sock_recv_length")
 int on_receive(uint64_t *arguments)
 {
-    if ((int)arguments[1] > 0 && is_current_a_target())
-        note_receive(socket_argument(arguments));
-    return 0;
+    return follow_receive(arguments);
+}
+
+/* Where on_send_backup() was skipped, its flag is still set, and could hide the next send. */
+SEC("tp_btf/sock_recv_length")
+int on_receive_backup(uint64_t *arguments)
+{
+    struct thread_ctx *ctx = find_thread_ctx(current_task(), false);
+    if (ctx)
+        ctx->is_send_seen = false;
+    return follow_receive(arguments);
 }
 
 /* The result is not known yet, so each attempt counts as a send or a receive. */
@@ -181,6 +212,6 @@ int on_system_call(uint64_t *arguments)
     if (socket && kind == CALL_RECEIVE)
         note_receive(socket);
     else if (socket && target)
-        report_send(target, &now, socket, true);
+        report_send(target, &now, socket, true, false);
     return 0;
 }

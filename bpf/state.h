@@ -33,6 +33,7 @@ struct thread_ctx {
     bool announced_ident;
     bool exited;
     bool lost_switch;
+    bool is_send_seen;      /* from on_send() until its backup has run */
     bool awaits_lock;       /* while it is off-CPU, on a futex that may be a lock's */
     remote_addr state;      /* the thread state that it was last found in */
     remote_addr dead_state; /* one with its ident, of a thread that did not live through a fork */

@@ -69,7 +69,8 @@ test-kernels:
 	$(PYTEST) -v -n 2 --dist loadfile tests/e2e/kernels/test_kernels*.py tests/e2e/kernels/test_arm64.py \
 		tests/e2e/kernels/check_peers.py tests/e2e/kernels/check_oldest.py \
 		tests/e2e/kernels/check_cores.py tests/e2e/kernels/check_yama.py \
-		tests/e2e/kernels/check_arm64.py tests/e2e/plugin/check_pytest_yama.py $(ARGS)
+		tests/e2e/kernels/check_arm64.py tests/e2e/kernels/check_preemption.py \
+		tests/e2e/plugin/check_pytest_yama.py $(ARGS)
 
 test-soak: KERNELS = all
 test-soak:

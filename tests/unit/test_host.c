@@ -74,6 +74,13 @@ static void test_task_storage_is_asked_for_only_where_the_kernel_can_allocate(vo
     assert_false(kernel_gives_task_storage("7.0.0", "#1 SMP PREEMPT_RT", false));
 }
 
+static void test_programs_are_skipped_from_linux_7(void **state)
+{
+    (void)state;
+    assert_false(kernel_skips_programs("6.19.4-arch1-1"));
+    assert_true(kernel_skips_programs("7.0.0-14-generic"));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -82,6 +89,7 @@ int main(void)
         cmocka_unit_test(test_rhel_9_is_judged_by_its_build),
         cmocka_unit_test(test_a_real_time_kernel_needs_the_raw_ring_lock),
         cmocka_unit_test(test_unknown_backports_are_not_trusted),
+        cmocka_unit_test(test_programs_are_skipped_from_linux_7),
         cmocka_unit_test(test_task_storage_is_asked_for_only_where_the_kernel_can_allocate),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

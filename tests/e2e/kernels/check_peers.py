@@ -8,6 +8,14 @@ from guest import guest_with_python, matrix
 from peers import OPTIONS, WORKLOAD, answered, expected_peers, longest_waits, round_trips
 from profiles import Profile
 
+# The count is exact only if no thread preempts another in a BPF program, which emulation makes
+# likely. check_preemption.py has the case where they do.
+IN_TURNS = """
+import os, sys
+os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(1))
+os.execvp(sys.argv[1], sys.argv[1:])
+"""
+
 
 @pytest.mark.parametrize("kernel", matrix(), ids=lambda kernel: kernel.name)
 def test_peers_and_round_trips_are_the_same_on_other_kernels(kernel, tmp_path):
@@ -15,9 +23,8 @@ def test_peers_and_round_trips_are_the_same_on_other_kernels(kernel, tmp_path):
     guest.add(WORKLOAD, "/peers.py")
     (guest.root / "tmp/peers").mkdir(parents=True)
     command = ["pybpfprof", "record", *OPTIONS, "--backend", "bpf", "-o", "/out.jsonl", "--"]
-    result = guest.run(
-        kernel, [*command, "python3", "-S", "/peers.py", "/tmp/peers"], ["cat", "/out.jsonl"]
-    )
+    command += ["python3", "-S", "/peers.py", "/tmp/peers"]
+    result = guest.run(kernel, ["python3", "-Sc", IN_TURNS, *command], ["cat", "/out.jsonl"])
     shutil.rmtree(guest.directory)
     assert result.returncode == 0, result.stderr
     truth, _, events = result.stdout.partition("\n")

@@ -74,6 +74,8 @@ def test_every_program_is_loaded(kernel, runs):
         "5.10": {"on_send", "on_receive", "on_mmap_unlock"},
         "6.1": {"on_send", "on_receive", "on_page_fault"},
     }.get(series(kernel), {"on_mmap_unlock", "on_page_fault", "on_system_call"})
+    if float(series(kernel)) < 7:
+        unneeded |= {name for name in written if name.endswith("_backup")}
     # The kernel keeps 15 characters of a name.
     expected = {name[:15] for name in set(written) - unneeded}
     assert {name for run in runs(kernel, "widest") for name in run["programs"]} == expected

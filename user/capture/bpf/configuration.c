@@ -145,6 +145,30 @@ static void configure_scheduler(struct sampler *skeleton, const struct capture_o
     bpf_program__set_autoattach(skeleton->progs.on_waking, false);
 }
 
+/* Call it once the other programs have been chosen. */
+static void configure_backups(struct sampler *skeleton, int cpus)
+{
+    struct utsname kernel = {0};
+    uname(&kernel);
+    bool wanted = kernel_skips_programs(kernel.release);
+    const struct {
+        struct bpf_program *first, *backup;
+    } pairs[] = {
+        {skeleton->progs.on_fork, skeleton->progs.on_fork_backup},
+        {skeleton->progs.on_rename, skeleton->progs.on_rename_backup},
+        {skeleton->progs.on_exec, skeleton->progs.on_exec_backup},
+        {skeleton->progs.on_exit, skeleton->progs.on_exit_backup},
+        {skeleton->progs.on_send, skeleton->progs.on_send_backup},
+        {skeleton->progs.on_receive, skeleton->progs.on_receive_backup},
+    };
+    for (size_t i = 0; i < COUNT_OF(pairs); i++) {
+        bpf_program__set_autoload(pairs[i].backup, wanted && bpf_program__autoload(pairs[i].first));
+        bpf_program__set_autoattach(pairs[i].backup, bpf_program__autoattach(pairs[i].first));
+    }
+    if (bpf_program__autoload(skeleton->progs.on_send_backup))
+        skeleton->rodata->settings.first_send_backup_scratch = add_scratches(skeleton, cpus);
+}
+
 static void configure_thread_ctxs(struct sampler *skeleton, bool is_compat, int cpus)
 {
     struct utsname kernel = {0};
@@ -220,6 +244,7 @@ struct error *configuration_apply(struct sampler *skeleton, const struct capture
     bpf_program__set_autoload(skeleton->progs.on_fork, multi_process);
     bpf_program__set_autoload(skeleton->progs.on_signal_sent, options->deaths);
     bpf_program__set_autoload(skeleton->progs.on_signal, options->deaths);
+    configure_backups(skeleton, cpus);
     bpf_map__set_max_entries(skeleton->maps.targets, multi_process ? MANY_TARGETS : FEW_TARGETS);
     bpf_map__set_max_entries(skeleton->maps.runtimes, multi_process ? MANY_RUNTIMES : FEW_TARGETS);
     if (options->async_aware || options->requests)

@@ -186,6 +186,13 @@ bool kernel_gives_task_storage(const char *release, const char *version, bool at
     return !strstr(version, "PREEMPT_RT") && (!at_switches || numbers[0] * 100 + numbers[1] >= 604);
 }
 
+bool kernel_skips_programs(const char *release)
+{
+    long numbers[3] = {0};
+    parse_release(release, numbers);
+    return numbers[0] >= 7;
+}
+
 /* The check that takes the lock calls find_vmap_area(), which was static until then. */
 static bool may_check_vmalloc_copies(void)
 {

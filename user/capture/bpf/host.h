@@ -53,5 +53,10 @@ const struct kernel_hazard *host_find_hazard(const struct utsname *kernel);
  * as the scheduler switches tasks. */
 bool kernel_gives_task_storage(const char *release, const char *version, bool at_switches);
 
+/* Whether a tracepoint's program can be preempted there. Until it goes on, the kernel skips it for
+ * every other task on that CPU. So it needs a backup: a second program, attached after it, that
+ * does the work if the first did not. */
+bool kernel_skips_programs(const char *release);
+
 /* kernel.perf_event_max_sample_rate, which the kernel lowers when interrupts take long. */
 uint64_t host_max_rate_hz(void);

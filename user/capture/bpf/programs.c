@@ -237,7 +237,9 @@ struct error *programs_follow_sends(struct programs *programs)
 {
     struct sampler *skeleton = programs->skeleton;
     TRY(attach_if_loaded(skeleton->progs.on_receive, &skeleton->links.on_receive));
+    TRY(attach_if_loaded(skeleton->progs.on_receive_backup, &skeleton->links.on_receive_backup));
     TRY(attach_if_loaded(skeleton->progs.on_send, &skeleton->links.on_send));
+    TRY(attach_if_loaded(skeleton->progs.on_send_backup, &skeleton->links.on_send_backup));
     return attach_if_loaded(skeleton->progs.on_system_call, &skeleton->links.on_system_call);
 }
 
