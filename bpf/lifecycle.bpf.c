@@ -244,6 +244,7 @@ static inline int begin_exec(void)
 {
     struct task_struct *task = current_task();
     struct record now = {};
+    // NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): the macro sets it for any real size
     struct target *target = KERNEL_READ_BITFIELD(task, in_execve) ? current_target(&now) : NULL;
     if (target)
         target->replacing = true;

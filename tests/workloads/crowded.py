@@ -1,7 +1,8 @@
 """Forked workers that outnumber the CPUs, and so preempt each other.
 
-Usage: crowded.py fork|query WORKERS REPEATS
+Usage: crowded.py flood|fork|query WORKERS REPEATS
 Each worker forks that many children, one at a time, or makes that many round trips with itself.
+`fork` leaves the profiler enough CPU to keep up, and `flood` does not.
 """
 
 import os
@@ -24,7 +25,13 @@ def compute(seconds):
         pass
 
 
+def flood(repeats):
+    for _ in range(repeats):
+        os.waitpid(start(int), 0)
+
+
 def fork(repeats):
+    os.nice(19)
     for _ in range(repeats):
         os.waitpid(start(compute, 0.02), 0)
 
@@ -43,6 +50,6 @@ def query(repeats):
 
 
 if __name__ == "__main__":
-    job = {"fork": fork, "query": query}[sys.argv[1]]
+    job = {"flood": flood, "fork": fork, "query": query}[sys.argv[1]]
     for worker in [start(job, int(sys.argv[3])) for _ in range(int(sys.argv[2]))]:
         os.waitpid(worker, 0)

@@ -35,6 +35,10 @@ def test_children_are_followed_while_their_parents_preempt_each_other(tmp_path):
     assert len(pids) == pytest.approx(1 + WORKERS * (1 + 150), abs=9)
 
 
+def test_a_tree_is_seen_to_end_although_exits_were_missed(tmp_path):
+    assert len(record(tmp_path, [], "flood", 300).events["end"]) == 1
+
+
 def test_round_trips_are_counted_while_their_senders_preempt_each_other(tmp_path):
     profile = record(tmp_path, ["--requests"], "query", 1000)
     count = sum(event["count"] for event in profile.events["round_trips"])

@@ -15,6 +15,8 @@
 #include "os/linux/proc.h"
 
 #define EXIT_POLL_INTERVAL_NS (100 * NS_PER_MS)
+#define TREE_SWEEP_NS (1000 * NS_PER_MS)
+#define HOST_SWEEP_NS (30 * TREE_SWEEP_NS)
 
 enum {
     MAX_REFUSAL_MESSAGES = 5,
@@ -44,6 +46,7 @@ struct bpf_targets {
     uint64_t dropped;
     uint64_t last_polled_ns;
     uint64_t next_exit_poll_ns; /* for targets that have no descriptor to wait on */
+    uint64_t next_sweep_ns;
 
     bool ran_python;
     uint64_t give_up_ns; /* on running targets that have no CPython */
@@ -186,7 +189,7 @@ static void drop(struct bpf_targets *targets, struct bpf_target *target, uint64_
         id_registry_end_process(targets->shared->registry, time_ns, target->id);
     /* We may have added the target after the kernel had seen its last thread go. */
     if (target->exited_ns && programs_has_exec_id(targets->shared->programs, pid, target->exec_id))
-        bpf_map_delete_elem(targets->shared->programs->targets_fd, &pid);
+        programs_forget(targets->shared->programs, pid);
     (void)hmdel(targets->targets, pid);
     targets->dropped += target->announced_python;
     bpf_target_free(target);
@@ -450,6 +453,10 @@ struct error *bpf_targets_poll(struct bpf_targets *targets, uint64_t now_ns)
     bpf_targets_wake(targets, now_ns);
     if (now_ns >= targets->next_exit_poll_ns)
         poll_exits(targets, now_ns);
+    if (now_ns >= targets->next_sweep_ns) {
+        programs_forget_dead(targets->shared->programs);
+        targets->next_sweep_ns = now_ns + (targets->host_wide ? HOST_SWEEP_NS : TREE_SWEEP_NS);
+    }
     for (size_t i = bpf_targets_count(targets); i-- > 0;) {
         if (!targets->targets[i].is_awake)
             continue;

@@ -4,6 +4,7 @@
 #include <bpf/btf.h>
 #include <bpf/libbpf.h>
 #include <errno.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
@@ -248,6 +249,30 @@ bool programs_has_exec_id(const struct programs *programs, uint32_t pid, uint32_
     struct target target;
     return bpf_map_lookup_elem(programs->targets_fd, &pid, &target) == 0 &&
            target.exec_id == exec_id && !target.replacing;
+}
+
+void programs_forget(struct programs *programs, uint32_t pid)
+{
+    struct target target;
+    if (bpf_map_lookup_elem(programs->targets_fd, &pid, &target) != 0)
+        return;
+    bpf_map_delete_elem(programs->targets_fd, &pid);
+    bpf_map_delete_elem(programs->runtimes_fd, &target.exec_id);
+    bpf_map_delete_elem(programs->ignored_fd, &target.exec_id);
+    bpf_map_delete_elem(programs->code_maps_fd, &target.exec_id);
+}
+
+void programs_forget_dead(struct programs *programs)
+{
+    if (!bpf_program__autoload(programs->skeleton->progs.on_exit_backup))
+        return;
+    AUTO(array) uint32_t *dead = NULL;
+    for (uint32_t pid, *last = NULL; bpf_map_get_next_key(programs->targets_fd, last, &pid) == 0;
+         last = &pid)
+        if (kill((pid_t)pid, 0) != 0 && errno == ESRCH)
+            arrput(dead, pid);
+    for (ptrdiff_t i = 0; i < arrlen(dead); i++)
+        programs_forget(programs, dead[i]);
 }
 
 void programs_stop(struct programs *programs)

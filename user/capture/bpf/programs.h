@@ -46,6 +46,13 @@ struct error *programs_follow_sends(struct programs *programs);
  * true afterwards. */
 bool programs_has_exec_id(const struct programs *programs, uint32_t pid, uint32_t exec_id);
 
+/* Removes a process that has ended from the maps, as on_exit() does. */
+void programs_forget(struct programs *programs, uint32_t pid);
+
+/* Does so for every target that is gone. Where on_exit() and its backup were both skipped, the
+ * entry would keep a tree from ending, and pass to the next process with that pid. */
+void programs_forget_dead(struct programs *programs);
+
 /* Makes the programs ignore every target from now on. */
 void programs_stop(struct programs *programs);
 
