@@ -121,15 +121,25 @@ __noinline uint64_t read_group_owner(struct scratch *scratch, const struct layou
     return scratch->request.record.request.waiter;
 }
 
+/* The kernel now and then leaves out the switch to a thread, which then ran from its wake-up at the
+ * earliest. Only wall mode sees wake-ups. The others go by the CPU time since that switch. */
+static inline uint64_t missed_switch_ns(const struct thread_ctx *ctx, uint64_t now_ns)
+{
+    if (settings.wall)
+        return ctx->woken_ns;
+    struct task_struct *task = current_task();
+    return now_ns -
+           (KERNEL_READ(task, se.sum_exec_runtime) - KERNEL_READ(task, se.prev_sum_exec_runtime));
+}
+
 /* Sends scratch->request.record. */
 static inline bool send_read(struct scratch *scratch, struct thread_ctx *ctx)
 {
     struct request_record *record = &scratch->request.record;
     record->head = scratch->now;
     record->head.type = RECORD_REQUEST;
-    /* The kernel now and then leaves out the switch to a thread, which then ran from its wake-up at
-     * the earliest. */
-    record->unseen_since_ns = ctx->request.unseen_since_ns ?: ctx->woken_ns;
+    record->unseen_since_ns =
+        ctx->request.unseen_since_ns ?: missed_switch_ns(ctx, scratch->now.time_ns);
     record->thread_start_ns = KERNEL_READ(current_task(), start_time) + settings.clock_offset_ns;
     uint64_t size_bytes =
         __builtin_offsetof(struct request_record, request) + request_size_bytes(&record->request);

@@ -116,6 +116,7 @@ struct css_set {
 
 struct sched_entity {
     unsigned long long sum_exec_runtime;
+    unsigned long long prev_sum_exec_runtime;
 };
 
 struct sched_info {
