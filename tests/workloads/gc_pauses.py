@@ -44,6 +44,7 @@ def work():
     return rows
 
 
+time.sleep(0.2)  # nothing shows a process when the profiler has set its breakpoint
 work()
 thread = threading.Thread(target=work)
 thread.start()

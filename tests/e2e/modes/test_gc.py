@@ -29,19 +29,25 @@ def test_gc_time_matches_gc_callbacks_on_each_thread(record, version, scenario):
     assert sampled == pytest.approx(measured, rel=0.07, abs=0.01 * measured["collector"])
 
 
+def watched(profile, name):
+    """The samples under `name` since the breakpoint was set. Earlier collections are inferred."""
+    since_ns = min(pause["time_ns"] for pause in profile.events["gc"] if pause["exact"])
+    return [sample for sample in profile.under(name) if sample["time_ns"] >= since_ns]
+
+
 @pytest.fixture(scope="module")
 def finalizers(record, each_python):
     return record("-r", 5000, "--", each_python, WORKLOADS / "gc_finalizer.py", 100)
 
 
 def test_gc_frame_stands_between_the_trigger_and_a_finalizer(finalizers):
-    samples = finalizers.under("clean_up")
+    samples = watched(finalizers, "clean_up")
     stacks = {tuple(name.removeprefix("Garbage.") for name in names(s)) for s in samples}
     assert stacks == {("<module>", "main", "trigger", "<GC>", "__del__", "clean_up")}
 
 
 def test_gc_frame_is_the_top_while_the_collector_itself_runs(finalizers):
-    stacks = {tuple(names(s)) for s in finalizers.under("trigger") if names(s)[-1] == "<GC>"}
+    stacks = {tuple(names(s)) for s in watched(finalizers, "trigger") if names(s)[-1] == "<GC>"}
     assert stacks == {("<module>", "main", "trigger", "<GC>")}
 
 
@@ -59,5 +65,5 @@ def test_a_stop_callback_is_none_of_the_collectors_time(record, python):
         "for _ in range(40): gc.collect(0)\n"
         "gc.callbacks.clear()"
     )
-    exporting = record("-r", 1000, "--", python, "-c", code).under("export")
+    exporting = watched(record("-r", 1000, "--", python, "-c", code), "export")
     assert len([sample for sample in exporting if sample["gc"]]) < 0.1 * len(exporting)
