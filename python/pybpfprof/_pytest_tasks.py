@@ -37,11 +37,16 @@ def _first_scan_ns(recording: str, zero_ns: int, run: dict[str, Any]) -> int:
     limit_ns: int = start_ns + min(run["duration_ns"], LONGEST_SCAN_GAP_NS)
     lines = _report(recording, "--format=jsonl", *_times(zero_ns, start_ns - ROUNDING_NS, limit_ns))
     # Where a wait goes on in another event, the end of one and the start of the next cancel out.
-    edges: set[tuple[int, str]] = set()
+    starts: set[tuple[int, str]] = set()
+    ends: set[tuple[int, str]] = set()
     for event in (json.loads(line) for line in lines if line.startswith(b'{"type":"task"')):
         if event["pid"] == run["pid"]:
             wait = str((event["task"], event["count"], event["stack"]))
-            edges ^= {(event["time_ns"], wait), (event["time_ns"] + event["duration_ns"], wait)}
+            starts.add((event["time_ns"], wait))
+            ends.add((event["time_ns"] + event["duration_ns"], wait))
+    # A wait that lasts through the first scans, and then just ends, was this test's own.
+    early_ends = {end for end in ends - starts if end[0] < start_ns + USUAL_LONGEST_SCAN_GAP_NS}
+    edges = (starts - ends) | early_ends
     changes = [time_ns for time_ns, _ in edges if start_ns <= time_ns < limit_ns - ROUNDING_NS]
     # If there were scans and they changed nothing, this test waits where the one before did.
     was_scanned = run["duration_ns"] >= USUAL_LONGEST_SCAN_GAP_NS
@@ -67,8 +72,8 @@ def tasks_by_test(recording: str, names: list[str]) -> dict[str, list[dict[str, 
     found = {}
     with contextlib.suppress(OSError, ValueError):
         for name, window in _windows(recording, names) if names else ():
-            summary = json.loads(
-                b"".join(_report(recording, "--format=json", "--limit=0", *window))
-            )
-            found[name] = summary["tasks"] or []
+            # It is empty if the window is too short to have a sample.
+            summary = b"".join(_report(recording, "--format=json", "--limit=0", *window))
+            if summary:
+                found[name] = json.loads(summary)["tasks"] or []
     return found

@@ -1,5 +1,7 @@
 """Under an async test, `pytest --pybpfprof` lists the lines at which that test's tasks awaited."""
 
+import importlib
+import json
 import re
 
 import pytest
@@ -41,3 +43,28 @@ def test_tests_that_wait_at_one_line_in_a_row_each_have_it(project):
 
 def test_a_tiny_wait_of_the_test_s_own_does_not_hide_a_long_one_in_a_library(project):
     assert "fetch" in awaited(project, "test_library"), project.output
+
+
+@pytest.fixture
+def module(monkeypatch):
+    """For what depends on the instant of a scan, which no real run can choose."""
+    monkeypatch.syspath_prepend(harness.ROOT / "python")
+    return importlib.import_module("pybpfprof._pytest_tasks")
+
+
+def test_a_wait_that_a_scan_finds_ended_in_the_last_instant_is_the_test_s(module, monkeypatch):
+    run = {"pid": 1, "time_ns": 10**9, "duration_ns": 400_000_000}
+    wait = {"type": "task", "pid": 1, "task": "same", "count": 1, "stack": []}
+    wait |= {"time_ns": 10**9 - 1000, "duration_ns": 399_000_000}
+    line = json.dumps(wait, separators=(",", ":")).encode()
+    monkeypatch.setattr(module, "_report", lambda *_: [line])
+    assert module._first_scan_ns("", 0, run) == run["time_ns"]
+
+
+def test_a_window_with_no_sample_does_not_cost_later_tests_their_lines(
+    module, monkeypatch, project
+):
+    (recording,) = project.path.glob("*.pybpf")
+    windows = [("empty", ["--where=endpoint=none"]), ("whole", [])]
+    monkeypatch.setattr(module, "_windows", lambda *_: windows)
+    assert list(module.tasks_by_test(str(recording), ["empty", "whole"])) == ["whole"]
