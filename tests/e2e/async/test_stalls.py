@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import harness
-from profiles import names, total_ns
+from profiles import io_calls, names, total_ns
 from tasks import THRESHOLD_NS, assert_none_unless_delayed
 
 SERVICE = harness.WORKLOADS / "stalling_service.py"
@@ -89,7 +89,7 @@ def test_a_healthy_service_has_no_stall(healthy):
 
 def test_a_loop_or_hub_at_its_poll_is_idle(healthy):
     serving = [s for s in healthy.samples if s["time_ns"] > healthy.truth["serving_ns"]]
-    polling = [sample for sample in serving if sample["state"] == "io_wait"]
+    polling = [sample for sample in io_calls(serving) if "handle" not in names(sample)]
     assert total_ns(polling) > 0.05e9
     assert not any("task" in sample for sample in polling)
     assert "blocked on I/O" not in healthy.text

@@ -17,7 +17,7 @@ from peers import (
     peer_of,
     round_trips,
 )
-from profiles import Profile, names, total_ns
+from profiles import Profile, io_calls, names, total_ns
 
 
 def leave_network():
@@ -97,7 +97,7 @@ def test_a_client_and_the_name_of_an_upload_are_nowhere(talked):
 
 def test_short_waits_keep_their_peer_when_they_are_added_up(talked):
     profile, expected = talked
-    waits = [sample for sample in profile.under("rapid") if sample["state"] == "io_wait"]
+    waits = io_calls(profile.under("rapid"))
     assert {peer_of(wait) for wait in waits} == {expected["blocking"]}
 
 

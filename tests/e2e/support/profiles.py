@@ -44,6 +44,11 @@ def names(sample):
     return [frame["name"] for frame in sample["stack"]]
 
 
+def io_calls(samples):
+    """The waits in calls that give up the GIL. Any line at all can wait for a page of memory."""
+    return [sample for sample in samples if sample["state"] == "io_wait" and not sample["gil"]]
+
+
 def total_ns(events):
     return sum(event["duration_ns"] for event in events)
 

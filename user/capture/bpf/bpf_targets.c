@@ -15,7 +15,7 @@
 #include "os/linux/proc.h"
 
 #define EXIT_POLL_INTERVAL_NS (100 * NS_PER_MS)
-#define TREE_SWEEP_NS (1000 * NS_PER_MS)
+#define TREE_SWEEP_NS NS_PER_S
 #define HOST_SWEEP_NS (30 * TREE_SWEEP_NS)
 
 enum {
