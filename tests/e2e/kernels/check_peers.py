@@ -4,12 +4,12 @@ import shutil
 
 import pytest
 
-from guest import guest_with_python, matrix
+from guest import guest_with_python, matrix, skips_programs
 from peers import OPTIONS, WORKLOAD, answered, expected_peers, longest_waits, round_trips
 from profiles import Profile
 
-# The count is exact only if no thread preempts another in a BPF program, which emulation makes
-# likely. check_preemption.py has the case where they do.
+# From Linux 7.0 the count is exact only if no thread preempts another in a BPF program, which
+# emulation makes likely. check_preemption.py has the case where they do.
 IN_TURNS = """
 import os, sys
 os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(1))
@@ -24,7 +24,9 @@ def test_peers_and_round_trips_are_the_same_on_other_kernels(kernel, tmp_path):
     (guest.root / "tmp/peers").mkdir(parents=True)
     command = ["pybpfprof", "record", *OPTIONS, "--backend", "bpf", "-o", "/out.jsonl", "--"]
     command += ["python3", "-S", "/peers.py", "/tmp/peers"]
-    result = guest.run(kernel, ["python3", "-Sc", IN_TURNS, *command], ["cat", "/out.jsonl"])
+    if skips_programs(kernel):
+        command = ["python3", "-Sc", IN_TURNS, *command]
+    result = guest.run(kernel, command, ["cat", "/out.jsonl"])
     shutil.rmtree(guest.directory)
     assert result.returncode == 0, result.stderr
     truth, _, events = result.stdout.partition("\n")

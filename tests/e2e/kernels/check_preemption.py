@@ -8,7 +8,7 @@ import shutil
 
 import pytest
 
-from guest import guest_with_python, kernels
+from guest import guest_with_python, kernels, skips_programs
 from harness import WORKLOADS
 from profiles import Profile
 
@@ -16,7 +16,7 @@ WORKERS = 8
 
 
 def record(directory, options, job, repeats):
-    kernel = kernels()[-1]
+    *_, kernel = filter(skips_programs, kernels())
     guest = guest_with_python(directory, kernel)
     guest.add(WORKLOADS / "crowded.py", "/crowded.py")
     command = ["pybpfprof", "record", "--backend", "bpf", "-s", *options, "-o", "/out.jsonl"]

@@ -71,6 +71,12 @@ def matrix():
     return list(dict.fromkeys(kernels() + (kernels("aarch64") if ALL_KERNELS else [])))
 
 
+def skips_programs(kernel):
+    """Whether it can preempt a tracepoint's program, as Linux does from 7.0."""
+    major = re.match(r"vmlinuz-(\d+)\.", kernel.name)
+    return bool(major) and int(major[1]) >= 7
+
+
 def guest_with_python(directory, kernel):
     """A guest for that kernel's CPU, with pybpfprof and the distribution's python3 on its PATH."""
     if kernel in (*kernels(), oldest()):
