@@ -44,7 +44,7 @@ def work():
     return rows
 
 
-time.sleep(0.2)  # nothing shows a process when the profiler has set its breakpoint
+time.sleep(0.2)  # for the profiler to set its breakpoint, which a target cannot see
 work()
 thread = threading.Thread(target=work)
 thread.start()
