@@ -240,7 +240,7 @@ def accepting():
 
 
 def release_once_awaited(holder):
-    inode = f":{os.fstat(holder.fileno()).st_ino} "
+    inode = f":{os.fstat(holder).st_ino} "
     is_awaited = False
     while not is_awaited:
         with open("/proc/locks") as locks:
@@ -249,22 +249,23 @@ def release_once_awaited(holder):
     fcntl.flock(holder, fcntl.LOCK_UN)
 
 
-def wait_for_lock(name):
+def open_locked(name):
+    """A file that another descriptor has locked."""
     path = os.path.join(DIRECTORY, name)
     os.makedirs(os.path.dirname(path), exist_ok=True)
-    with open(path, "w") as holder, open(path) as waiter:
-        fcntl.flock(holder, fcntl.LOCK_EX)
-        if not HOLDS:
-            start(release_once_awaited, holder)
-        fcntl.flock(waiter, fcntl.LOCK_EX)
+    holder = os.open(path, os.O_WRONLY | os.O_CREAT)
+    fcntl.flock(holder, fcntl.LOCK_EX)
+    if not HOLDS:
+        start(release_once_awaited, holder)
+    return os.open(path, os.O_RDONLY)
 
 
-def locking_database():
-    wait_for_lock("shop.sqlite3-wal")
+def locking_database(descriptor):
+    fcntl.flock(descriptor, fcntl.LOCK_EX)
 
 
-def locking_upload():
-    wait_for_lock("uploads/alice/passport.pdf")
+def locking_upload(descriptor):
+    fcntl.flock(descriptor, fcntl.LOCK_EX)
 
 
 def bring_up_loopback():
@@ -291,7 +292,8 @@ def main():
     truth = {"peers": {function.__name__: PEERS[server] for function, server in CASES}}
     start(accepting)
     threads = [start(repeat, function, open_connection(server)) for function, server in CASES]
-    threads += [start(locking_database), start(locking_upload)]
+    threads.append(start(locking_database, open_locked("shop.sqlite3-wal")))
+    threads.append(start(locking_upload, open_locked("uploads/alice/passport.pdf")))
     if HOLDS:
         print(json.dumps(truth), flush=True)
         for _ in sys.stdin:

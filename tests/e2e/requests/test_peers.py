@@ -83,7 +83,7 @@ def test_no_wait_has_the_peer_of_another(talked):
     profile, expected = talked
     for function, peer in expected.items():
         waits = [sample for sample in profile.under(function) if sample["state"] in BLOCKED]
-        # A wait for the disk to make a directory has no descriptor.
+        # A wait for a page of memory has no descriptor.
         assert {peer_of(wait) for wait in waits} <= {peer, None}
 
 
